@@ -1,0 +1,1 @@
+"""Task families. Each is a distribution of tasks and its batched simulator."""

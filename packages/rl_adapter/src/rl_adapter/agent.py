@@ -1,0 +1,208 @@
+"""Soft actor-critic's networks and losses. `sac` and `methods.flap` put them on a schedule.
+
+Seeds are members of stacked networks, and each has its own data, optimiser state and temperature.
+Losses are summed over seeds, so no gradient crosses from one to another.
+"""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.optim import Adam, Optimizer
+
+from rl_adapter.collector import Collector
+from rl_adapter.evaluation import Evaluation, Policy
+from rl_adapter.networks import ContextNetwork, sample_action
+from rl_adapter.replay import Sample
+from rl_adapter.task import Array, ContextTask
+from transferbench import Learner, Method, Trainer, setting
+from transferbench.interfaces import Scores, Stateful
+from transferbench.nn import stack
+from transferbench.nn.stacked import member_state
+
+PAPER_WIDTH = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class SoftActorCritic(Method):
+    """What every method of the suite can set. A method adds its actor and its critic."""
+
+    width: int = setting(PAPER_WIDTH, at_least=4, at_most=8192)
+    batch_size: int = setting(256, at_least=1, at_most=65_536)
+    replay_size: int = setting(1_000_000, at_least=1, at_most=100_000_000)
+    warmup_steps: int = setting(5000, at_least=0)
+    gamma: float = setting(0.99, at_least=0, at_most=1)
+    polyak: float = setting(0.005, above=0, at_most=1)
+    actor_lr: float = setting(3e-4, above=0)
+    critic_lr: float = setting(1e-3, above=0)
+    temperature_lr: float = setting(1e-3, above=0)
+
+    most_stacked_seeds = 8
+
+    @abstractmethod
+    def actor(self, task: ContextTask) -> ContextNetwork: ...
+
+    @abstractmethod
+    def critic(self, task: ContextTask) -> ContextNetwork: ...
+
+    def scaled(self, paper_width: int) -> int:
+        """A layer's width at this `width`, which keeps the methods' sizes matched."""
+        return round(paper_width * self.width / PAPER_WIDTH)
+
+    def is_heavy(self, task: ContextTask) -> bool:
+        return self.width >= PAPER_WIDTH // 2
+
+
+class Batch(NamedTuple):
+    """A `Sample` for each seed, on a leading axis, and `noise` as `[draws, *action.shape]`."""
+
+    context: Tensor
+    observation: Tensor
+    action: Tensor
+    reward: Tensor
+    next_observation: Tensor
+    terminal: Tensor
+    weight: Tensor
+    noise: Tensor
+
+
+class Agent(Learner):
+    """An actor, twin critics with targets and a temperature for each seed, and their losses."""
+
+    def __init__(
+        self, method: SoftActorCritic, task: ContextTask, trainer: Trainer, collector: Collector
+    ) -> None:
+        self.method, self.task, self.trainer, self.collector = method, task, trainer, collector
+        built = trainer.per_seed(
+            lambda: (method.actor(task), method.critic(task), method.critic(task))
+        )
+        self.actor = trainer.place(stack([networks[0] for networks in built]))
+        self.critics = trainer.place(stack([twin for networks in built for twin in networks[1:]]))
+        self.targets = copy.deepcopy(self.critics).requires_grad_(False)
+        self.log_temperature = trainer.place(nn.ParameterList([torch.zeros(len(built), 1, 1)]))
+        self.actor_optimizer = self.adam(self.actor, method.actor_lr)
+        self.critic_optimizer = self.adam(self.critics, method.critic_lr)
+        self.temperature_optimizer = self.adam(self.log_temperature, method.temperature_lr)
+        self._evaluation = Evaluation(task, trainer)
+
+    def adam(self, network: nn.Module, lr: float) -> Optimizer:
+        return self.trainer.prepare(Adam(network.parameters(), lr, fused=True))
+
+    def update_critics(self, batch: Batch) -> Tensor:
+        """One step on both critics' Bellman errors, with the batch's first draw of noise."""
+        context = _twice(batch.context)
+        with torch.no_grad(), self.trainer.autocast():
+            policy = self.actor(batch.next_observation, self.actor.condition(batch.context))
+            action, log_prob = sample_action(*policy, batch.noise[0])
+            q = _twin_q(
+                self.targets, batch.next_observation, action, self.targets.condition(context)
+            )
+            value = q.amin(dim=1) - self.temperature * log_prob
+            target = batch.reward + self.method.gamma * (1 - batch.terminal) * value
+        with self.trainer.autocast():
+            q = _twin_q(
+                self.critics, batch.observation, batch.action, self.critics.condition(context)
+            )
+        loss = _per_seed((q - target.unsqueeze(1)).square().sum(dim=1), batch)
+        self.trainer.optimize(loss.sum(), self.critic_optimizer)
+        return loss
+
+    def policy(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        with self.trainer.autocast():
+            return self.actor(batch.observation, self.actor.condition(batch.context))
+
+    def critic_condition(self, batch: Batch) -> Any:
+        with torch.no_grad(), self.trainer.autocast():
+            return self.critics.condition(_twice(batch.context))
+
+    def actor_loss(self, batch: Batch, action: Tensor, log_prob: Tensor, condition: Any) -> Tensor:
+        with self.trainer.autocast():
+            q = _twin_q(self.critics, batch.observation, action, condition)
+        return _per_seed(self.temperature * log_prob - q.amin(dim=1), batch)
+
+    def temperature_loss(self, batch: Batch, log_prob: Tensor) -> Tensor:
+        shortfall = log_prob.detach() - self.task.action_size  # The target entropy is -size.
+        return _per_seed(-self.log_temperature[0] * shortfall, batch)
+
+    @property
+    def temperature(self) -> Tensor:
+        return self.log_temperature[0].detach().exp()
+
+    @torch.no_grad()
+    def update_targets(self) -> None:
+        targets: list[Tensor] = list(self.targets.parameters())
+        torch._foreach_lerp_(targets, list(self.critics.parameters()), self.method.polyak)
+
+    @torch.no_grad()
+    def explore(self, step: int) -> Array:
+        """Actions for the collector's lanes, each of which is a group of one row."""
+        collector, tensor = self.collector, self.trainer.tensor
+        if step < self.method.warmup_steps:
+            return collector.random_actions()
+        with self.trainer.autocast():
+            condition = self.actor.condition(tensor(collector.contexts))
+            mean, raw_log_std = self.actor(tensor(collector.observations).unsqueeze(2), condition)
+        noise = np.stack(
+            [rng.standard_normal(mean.shape[1:], np.float32) for rng in self.trainer.rngs]
+        )
+        return sample_action(mean, raw_log_std, tensor(noise))[0].squeeze(2).cpu().numpy()
+
+    def collate(self, samples: Sequence[Sample], draws: int) -> Batch:
+        """Join the seeds' samples, padding their groups at weight zero if they differ in length."""
+        by_seed = [
+            (*sample[1:], rng.standard_normal((*sample.action.shape, draws), np.float32))
+            for sample, rng in zip(samples, self.trainer.rngs, strict=True)
+        ]
+        groups, rows = len(samples[0].weight), max(sample.weight.shape[1] for sample in samples)
+        columns = []
+        for parts in zip(*by_seed, strict=True):
+            column = np.zeros((len(parts), groups, rows, *parts[0].shape[2:]), np.float32)
+            for own, part in zip(column, parts, strict=True):
+                own[:, : part.shape[1]] = part
+            columns.append(self.trainer.tensor(column))
+        columns[-1] = columns[-1].movedim(-1, 0).contiguous()
+        return Batch(
+            self.trainer.tensor(np.stack([sample.context for sample in samples])), *columns
+        )
+
+    def test_policy(self, contexts: Tensor) -> Policy:
+        condition = self.actor.condition(contexts)
+        return lambda observation, _: self.actor(observation, condition)[0].tanh()
+
+    def evaluate(self) -> Sequence[Scores]:
+        return self._evaluation.scores(self.test_policy)
+
+    def outputs(self, index: int) -> Mapping[str, Iterable[Mapping[str, Any]]]:
+        return {"contexts": self._evaluation.context_rows(index)}
+
+    def parts(self) -> dict[str, Stateful]:
+        names = ("actor", "critics", "targets", "log_temperature", "collector")
+        optimizers = ("actor_optimizer", "critic_optimizer", "temperature_optimizer")
+        return {name: getattr(self, name) for name in (*names, *optimizers)}
+
+    def model_state(self, index: int) -> Mapping[str, Any]:
+        return {
+            name: member_state(part, index, len(self.trainer.seeds))
+            for name, part in self.parts().items()
+            if isinstance(part, nn.Module) and part is not self.targets
+        }
+
+
+def _twice(values: Tensor) -> Tensor:
+    """Each seed's values, once for each of its twin critics."""
+    return values.unsqueeze(1).expand(-1, 2, *values.shape[1:]).flatten(0, 1)
+
+
+def _twin_q(critics: nn.Module, observation: Tensor, action: Tensor, condition: Any) -> Tensor:
+    """Q as `[seeds, 2, groups, rows]`."""
+    q = critics(_twice(observation), _twice(action), condition)
+    return q.view(-1, 2, *q.shape[1:3])
+
+
+def _per_seed(row_losses: Tensor, batch: Batch) -> Tensor:
+    return (row_losses * batch.weight).sum(dim=(1, 2))

@@ -1,0 +1,83 @@
+"""Ant-v3 on current MuJoCo, with the density of its body as the context.
+
+The paper says "mass". Its code sets every geom's density, which scales masses and inertias alike.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import mujoco
+import numpy as np
+from numpy.random import Generator
+
+from rl_adapter.task import Array, Contexts, ContextTask, Simulator, evenly
+from transferbench import setting
+from transferbench.physics import Robots
+
+_STOCK_DENSITY = 5.0
+_FRAME_SKIP = 5
+_UPRIGHT_HEIGHTS = (0.2, 1.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ant(ContextTask):
+    train_contexts: Contexts = (5.0, 35.0, 75.0)
+    test_axes: tuple[tuple[float, ...], ...] = (evenly(0.5, 100, 200),)
+    divisor: tuple[float, ...] = (75.0,)
+    horizon: int = setting(1000, at_least=1, at_most=100_000)
+
+    observation_size = 111
+    action_size = 8
+    horizon_is_terminal = True  # As in the authors' code, and unlike their other environments.
+    positive_contexts = True
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return ("density",)
+
+    def simulator(self, count: int) -> Simulator:
+        return AntSimulator(count)
+
+
+class AntSimulator(Simulator):
+    def __init__(self, count: int) -> None:
+        # MuJoCo computes contact forces on bodies only if a sensor needs them.
+        self.robots = Robots("ant.xml", count, _FRAME_SKIP, edit=_add_accelerometer)
+        self._forces = self.robots.batch.bind("cfrc_ext")
+
+    def reset(self, ids: Array, contexts: Array, rng: Generator, visit: int | None = None) -> Array:
+        robots, ratio = self.robots, contexts / _STOCK_DENSITY
+        robots.scale(ids, {"body_mass": ratio, "body_inertia": ratio[:, :, None]})
+        offsets = rng.uniform(-0.1, 0.1, (len(ids), robots.model.nq))
+        robots.reset(ids, offsets, rng.normal(0, 0.1, (len(ids), robots.model.nv)))
+        return self._observe(ids)
+
+    def step(self, ids: Array, actions: Array) -> tuple[Array, Array, Array]:
+        velocity, unstable = self.robots.step(ids, actions)
+        observations = self._observe(ids)
+        height, forces = observations[:, 0], observations[:, -self._forces[0].size :]
+        costs = 0.5 * np.square(actions).sum(axis=1) + 0.0005 * np.square(forces).sum(axis=1)
+        upright = (_UPRIGHT_HEIGHTS[0] <= height) & (height <= _UPRIGHT_HEIGHTS[1])
+        return observations, velocity + 1 - costs, unstable | ~upright
+
+    def measurements(self, ids: Array) -> dict[str, Array]:
+        return {"distance": self.robots.qpos[ids, 0]}
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.robots.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.robots.load_state_dict(state)
+
+    def _observe(self, ids: Array) -> Array:
+        forces = self._forces[ids].reshape(len(ids), -1).clip(-1, 1)
+        return np.concatenate([self.robots.qpos[ids, 2:], self.robots.qvel[ids], forces], axis=1)
+
+
+def _add_accelerometer(spec: Any) -> None:
+    site = spec.body("torso").add_site(name="accelerometer")
+    spec.add_sensor(
+        type=mujoco.mjtSensor.mjSENS_ACCELEROMETER,
+        objtype=mujoco.mjtObj.mjOBJ_SITE,
+        objname=site.name,
+    )

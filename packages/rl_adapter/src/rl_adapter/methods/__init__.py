@@ -1,0 +1,1 @@
+"""The Decision Adapter and its baselines, one to a module."""

@@ -1,0 +1,84 @@
+"""Soft actor-critic with a context input, on the schedule of Beukman et al. (2023)."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from rl_adapter.agent import Agent, Batch, SoftActorCritic
+from rl_adapter.collector import Collector
+from rl_adapter.networks import sample_action
+from rl_adapter.task import ContextTask
+from transferbench import Learner, Trainer, Update, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class SAC(SoftActorCritic):
+    """One update follows each step of `envs` environments.
+
+    `grouped` sampling draws up to `batch_contexts` contexts and equally many rows from each, so
+    that little is spent on generating weights. `uniform` is the paper's.
+    """
+
+    envs: int = setting(1, at_least=1, at_most=4096)
+    sampling: Literal["grouped", "uniform"] = "grouped"
+    batch_contexts: int = setting(16, at_least=1, at_most=65_536)
+
+    def learner(self, task: ContextTask, trainer: Trainer, steps: int) -> Learner:
+        return SACLearner(self, task, trainer, steps)
+
+
+class SACLearner(Agent):
+    method: SAC
+
+    def __init__(self, method: SAC, task: ContextTask, trainer: Trainer, steps: int) -> None:
+        listed = len(task.train_contexts)
+        fixed = task.train_ranges is None and not task.is_blurred(training=True)
+        collector = Collector(
+            task,
+            trainer.rngs,
+            lanes=method.envs,
+            capacity=min(method.replay_size, steps),
+            strata=listed if fixed and listed <= method.batch_contexts else 0,
+        )
+        super().__init__(method, task, trainer, collector)
+
+    def update(self, step: int) -> Update:
+        envs = self.method.envs
+        self.collector.step(self.explore(step))
+        if step <= self.method.warmup_steps:
+            return Update(steps=envs, updates=0, env_steps=envs)
+        with_actor = step // envs % 2 == 0
+        metrics = self.learn(self.sample(draws=5 if with_actor else 1), with_actor)
+        return Update(steps=envs, updates=1, env_steps=envs, metrics=metrics)
+
+    def sample(self, draws: int) -> Batch:
+        method = self.method
+        samples = [
+            replay.sample_grouped(method.batch_size, method.batch_contexts, rng)
+            if method.sampling == "grouped"
+            else replay.sample_uniform(method.batch_size, rng)
+            for replay, rng in zip(self.collector.replays, self.trainer.rngs, strict=True)
+        ]
+        return self.collate(samples, draws)
+
+    def learn(self, batch: Batch, with_actor: bool) -> dict[str, Tensor]:
+        """The critics step once. On every other batch, actor and temperature then step twice."""
+        metrics = {"critic_loss": self.update_critics(batch)}
+        if with_actor:
+            condition, policy = self.critic_condition(batch), self.policy(batch)
+            for repeat in range(2):
+                actor_noise, temperature_noise = batch.noise[1 + 2 * repeat : 3 + 2 * repeat]
+                loss = self.actor_loss(batch, *sample_action(*policy, actor_noise), condition)
+                self.trainer.optimize(loss.sum(), self.actor_optimizer)
+                # The temperature's draw and the next actor step share this forward pass.
+                with torch.set_grad_enabled(repeat == 0):
+                    policy = self.policy(batch)
+                with torch.no_grad():
+                    _, log_prob = sample_action(*policy, temperature_noise)
+                shortfall = self.temperature_loss(batch, log_prob)
+                self.trainer.optimize(shortfall.sum(), self.temperature_optimizer)
+            metrics |= {"actor_loss": loss, "temperature": self.temperature.flatten()}
+        self.update_targets()
+        return metrics

@@ -1,0 +1,174 @@
+"""A contextual task: which contexts are trained and tested on, and how networks see them."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from transferbench import Task, UsageError, setting
+
+Array = NDArray[Any]
+Contexts = tuple[float | tuple[float, ...], ...]
+"""A list of contexts. A context of one variable may be written as a bare number."""
+
+MOST_TEST_EPISODES = 100_000
+_DISTRACTOR_SPREAD = 0.2
+
+
+class Simulator(ABC):
+    """Many copies of an environment. Methods act on the copies `ids`, one row for each."""
+
+    @abstractmethod
+    def reset(self, ids: Array, contexts: Array, rng: Generator, visit: int | None = None) -> Array:
+        """Start episodes in raw `contexts`, and return their observations.
+
+        In training, `visit` counts the episodes played in a row in this context.
+        """
+
+    @abstractmethod
+    def step(self, ids: Array, actions: Array) -> tuple[Array, Array, Array]:
+        """Return observations, rewards and terminations. The caller keeps the time limit."""
+
+    def place(self, ids: Array, states: Array) -> Array:
+        """Put episodes that have just started into `states`, and return their observations."""
+        raise UsageError("this environment does not take a starting state.")
+
+    def measurements(self, ids: Array) -> dict[str, Array]:
+        """Figures to report beside the return, read when an episode has ended."""
+        return {}
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContextTask(Task, ABC):
+    """Training cycles through `train_contexts`, or draws each episode's from `train_ranges`.
+
+    Testing covers the grid of `test_axes`, which lists the values of each variable. Networks see
+    a context divided by `divisor`, then extended by distractors, then blurred by noise.
+    """
+
+    train_contexts: Contexts = ()
+    train_ranges: tuple[tuple[float, float], ...] | None = None
+    test_axes: tuple[tuple[float, ...], ...] = ()
+    test_episodes: int = setting(5, at_least=1, at_most=1000)
+    divisor: tuple[float, ...] = ()
+    horizon: int = setting(200, at_least=1, at_most=100_000)
+    distractors: int = setting(0, at_least=0, at_most=10_000)
+    gaussian_distractors: bool = False
+    train_distractor_mean: float = 1.0
+    test_distractor_mean: float = 0.0
+    train_noise: float = setting(0.0, at_least=0)
+    test_noise: float = setting(0.0, at_least=0)
+
+    observation_size: ClassVar[int]
+    action_size: ClassVar[int]
+    visits: ClassVar[int] = 1
+    """How many training episodes in a row each listed context gets."""
+    horizon_is_terminal: ClassVar[bool] = False
+    deterministic: ClassVar[bool] = False
+    """Whether test episodes in one context are all the same, so that one is enough."""
+    positive_contexts: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def variables(self) -> tuple[str, ...]:
+        """The names of the context's entries."""
+
+    @abstractmethod
+    def simulator(self, count: int) -> Simulator: ...
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        size = len(self.variables)
+        if not self.train_contexts:
+            raise UsageError("train_contexts is empty: list at least one context.")
+        for context in self.train_contexts:
+            self.check_context(context, "train_contexts")
+        if self.train_ranges is not None:
+            low, high = np.reshape(self.train_ranges, (-1, 2)).T
+            self.check_context(low, "train_ranges")
+            if (low > high).any():
+                raise UsageError("train_ranges must give each range as [low, high].")
+        if len(self.divisor) != size or 0 in self.divisor:
+            raise UsageError(
+                f"divisor must be {size} non-zero number(s), not {list(self.divisor)}."
+            )
+        if not all(self.test_axes):
+            raise UsageError("test_axes has an empty axis: list at least one value for each.")
+        self.check_context([min(axis) for axis in self.test_axes], "test_axes")
+        if any((np.diff(axis) <= 0).any() for axis in self.test_axes):
+            raise UsageError("test_axes must list each variable's values in increasing order.")
+        episodes = math.prod(map(len, self.test_axes)) * self.test_episodes
+        if episodes > MOST_TEST_EPISODES:
+            raise UsageError(
+                f"test_axes and test_episodes make {episodes:,} episodes, "
+                f"and the limit is {MOST_TEST_EPISODES:,}."
+            )
+
+    def check_context(self, values: Any, name: str) -> Array:
+        """`values` as one raw context. An error calls it `name`."""
+        try:
+            context = np.atleast_1d(np.asarray(values, dtype=float))
+        except (TypeError, ValueError):
+            raise UsageError(f"{name} must be numbers, not {values!r}.") from None
+        if context.shape != (len(self.variables),):
+            raise UsageError(
+                f"{name} needs a value for each of ({', '.join(self.variables)}), "
+                f"not {context.tolist()}."
+            )
+        for variable, value in zip(self.variables, context, strict=True):
+            if not math.isfinite(value) or (self.positive_contexts and value <= 0):
+                wanted = "finite and above 0" if self.positive_contexts else "finite"
+                raise UsageError(f"{name}: {variable} must be {wanted}, not {value}.")
+        return context
+
+    @property
+    def context_size(self) -> int:
+        """The size of the context as networks see it."""
+        return len(self.variables) + self.distractors
+
+    @property
+    def listed_contexts(self) -> Array:
+        return np.array([np.atleast_1d(context) for context in self.train_contexts], dtype=float)
+
+    @property
+    def test_contexts(self) -> Array:
+        return np.array(list(product(*self.test_axes)), dtype=float)
+
+    def is_blurred(self, training: bool) -> bool:
+        """Whether networks see one context differently from episode to episode."""
+        noise = self.train_noise if training else self.test_noise
+        return noise > 0 or (self.gaussian_distractors and self.distractors > 0)
+
+    def training_episode(self, number: int, rng: Generator) -> tuple[Array, int]:
+        """The raw context of the episode `number`, and its index among the listed ones."""
+        if self.train_ranges is not None:
+            return rng.uniform(*np.transpose(self.train_ranges)), 0
+        index = number // self.visits % len(self.train_contexts)
+        return np.array(self.train_contexts[index], dtype=float, ndmin=1), index
+
+    def network_input(self, contexts: Array, rng: Generator, training: bool) -> Array:
+        """What networks see of raw `contexts`, `[episodes, variables]`."""
+        mean = self.train_distractor_mean if training else self.test_distractor_mean
+        distractors = np.full((len(contexts), self.distractors), mean)
+        if self.gaussian_distractors:
+            distractors = rng.normal(distractors, _DISTRACTOR_SPREAD)
+        seen = np.concatenate([contexts / self.divisor, distractors], axis=1)
+        if noise := self.train_noise if training else self.test_noise:
+            seen = rng.normal(seen, noise)
+        return seen.astype(np.float32)
+
+
+def evenly(low: float, high: float, points: int) -> tuple[float, ...]:
+    """A test axis, rounded so that it holds training values such as 1 exactly."""
+    return tuple(round(low + (high - low) * i / (points - 1), 9) for i in range(points))

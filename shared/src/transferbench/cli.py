@@ -1,0 +1,141 @@
+"""The command line. Heavy libraries are imported only by the commands that need them."""
+
+import argparse
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from rich.console import Console
+from rich.table import Table
+
+from transferbench.errors import UsageError, unknown
+from transferbench.registry import Plugin, Registry, discover
+from transferbench.request import ALL_SUITES, Request
+from transferbench.settings import read_config, setting_name
+from transferbench.store import Store
+
+_COMMANDS = {
+    "run": "train an experiment's runs, then report on them",
+    "list": "show the suites, experiments and methods",
+    "report": "rebuild results.csv and report.html from a folder of runs",
+}
+_RUN_FLAGS = {
+    "--suite": ("NAME", "rl, metarl, nlp or all (required)"),
+    "--experiment": ("NAME", "default: the suite's first in `transferbench list`"),
+    "--preset": ("NAME", "smoke, quick (default), standard or paper"),
+    "--methods": ("A,B", "default: the experiment's"),
+    "--seeds": ("N", "how many seeds; default: the preset's"),
+    "--first-seed": ("K", "run seeds K to K+N-1; default 0"),
+    "--steps": ("N", "budget per run: environment steps, or optimiser steps in nlp"),
+    "--config": ("FILE", "a YAML file of settings and options; flags override it"),
+    "--out": ("DIR", "default: runs/EXPERIMENT-PRESET; repeating a command resumes it"),
+    "--device": ("NAME", "auto (default), cpu, cuda, cuda:N or mps"),
+    "--precision": ("NAME", "auto (default: bf16 only where it is faster), fp32 or bf16"),
+    "--backend": ("NAME", "fabric (default) or accelerate"),
+    "--workers": ("N", "jobs at a time; default: all cores, or 1 on a GPU"),
+    "--launcher": ("NAME", "local"),
+    "--model": ("NAME_OR_DIR", "nlp: a pretrained model on the Hub, or a folder"),
+    "--data-dir": ("DIR", "nlp: holds CORPUS/SPLIT.EXT; default: $TRANSFERBENCH_DATA, or the Hub"),
+}
+
+
+def main(argv: Sequence[str] | None = None, plugins: Iterable[Plugin] = ()) -> int:
+    """Run a command, with `plugins` registered beside the installed ones.
+
+    Returns the exit status: 0 for success, 1 if a run failed, 2 for bad input, 130 on Ctrl-C.
+    """
+    try:
+        values = _parse(list(sys.argv[1:] if argv is None else argv))
+        command = values.pop("command")
+        if command == "list":
+            _list(discover(plugins), values.get("suite", ALL_SUITES))
+        elif command == "report":
+            _report(Path(values["dir"]))
+        elif not _run(values, discover(plugins)):
+            return 1
+    except UsageError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Stopped. Repeat the command to continue.", file=sys.stderr)
+        return 130
+    return 0
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+def _parse(argv: list[str]) -> dict[str, Any]:
+    """The arguments that were given, still as text: `Request` and the settings convert them."""
+    if argv and not argv[0].startswith("-") and argv[0] not in _COMMANDS:
+        raise unknown("command", argv[0], _COMMANDS)
+    parser = _Parser(prog="transferbench", description="Benchmark adaptation to unseen conditions.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    run, listing, report = (
+        commands.add_parser(
+            name,
+            help=text,
+            description=text,
+            allow_abbrev=False,
+            argument_default=argparse.SUPPRESS,
+        )
+        for name, text in _COMMANDS.items()
+    )
+    for flag, (metavar, text) in _RUN_FLAGS.items():
+        run.add_argument(flag, metavar=metavar, help=text)
+    run.add_argument("--set", action="append", metavar="KEY=VALUE", help="any other setting")
+    run.add_argument("--dry-run", action="store_true", help="list the runs, and train nothing")
+    listing.add_argument("--suite", metavar="NAME", help="show this suite only")
+    report.add_argument("dir", metavar="DIR", help="the --out folder of `run`")
+    namespace, extra = parser.parse_known_args(argv)
+    if extra and namespace.command == "run" and extra[0].startswith("-"):
+        raise unknown("flag", extra[0].partition("=")[0], [*_RUN_FLAGS, "--set", "--dry-run"])
+    if extra:
+        parser.error(f"unexpected argument {extra[0]!r}")
+    return vars(namespace)
+
+
+def _run(flags: dict[str, Any], registry: Registry) -> bool:
+    values = read_config(Path(flags.pop("config"))) if "config" in flags else {}
+    for assignment in flags.pop("set", []):
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise UsageError(f"--set takes key=value, not {assignment!r}.")
+        values[setting_name(key)] = value
+    request = Request.parse({**values, **flags})
+    if not request.suite:
+        raise UsageError(f"--suite is required: {', '.join(registry.suites)} or {ALL_SUITES}.")
+
+    from transferbench.sweep import sweep
+
+    return sweep(request, registry)
+
+
+def _report(folder: Path) -> None:
+    from transferbench.report import write_report
+
+    store = Store(folder)
+    if not store.folders():
+        raise UsageError(f"{folder} holds no runs. Give the --out folder of `transferbench run`.")
+    with store.locked():
+        write_report(store)
+
+
+def _list(registry: Registry, name: str) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    for suite in registry.suites.values() if name == ALL_SUITES else [registry.suites[name]]:
+        shelf = registry.shelf(suite.name)
+        console.print(f"{suite.name}: {suite.summary}", style="bold")
+        for kind, entries in (("experiment", shelf.experiments), ("method", shelf.methods)):
+            table = Table(kind, "", box=None, padding=(0, 0, 0, 2))
+            table.columns[0].no_wrap = True
+            for entry_name, entry in entries.items():
+                table.add_row(entry_name, entry.summary)
+            console.print(table)
+        console.print()

@@ -1,0 +1,98 @@
+"""What a suite supplies: tasks, methods, and the learners that methods build."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+from transferbench.settings import Settings
+
+if TYPE_CHECKING:
+    from transferbench.trainer import Trainer
+
+Scores = dict[str, dict[str, float]]
+"""One seed's results, by split and then by metric."""
+
+
+class Stateful(Protocol):
+    """A part whose state is a nest of dicts, lists, arrays, tensors and plain values."""
+
+    def state_dict(self) -> Mapping[str, Any]: ...
+
+    def load_state_dict(self, state: Any, /) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Update:
+    """What one call of `Learner.update` did, for each of its seeds.
+
+    `metrics` holds diagnostics such as losses, each a number or a tensor `[seeds]`. A seed whose
+    metric is not finite has diverged, and is reported as failed.
+    """
+
+    steps: int = 1
+    updates: int = 1
+    env_steps: int = 0
+    metrics: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Learner(ABC):
+    """A model in training, for all the seeds of one trainer."""
+
+    @abstractmethod
+    def update(self, step: int) -> Update:
+        """Do the next piece of training, given that `step` units of the budget are spent."""
+
+    @abstractmethod
+    def evaluate(self) -> Sequence[Scores]:
+        """Score each seed. Draw from `Trainer.new_rngs`, never from `Trainer.rngs`."""
+
+    @abstractmethod
+    def parts(self) -> Mapping[str, Stateful]:
+        """Everything that training changes, by name. The trainer saves and restores these."""
+
+    def model_state(self, index: int) -> Mapping[str, Any]:
+        """What the finished run of the `index`-th seed keeps as its checkpoint."""
+        return {name: part.state_dict() for name, part in self.parts().items()}
+
+    def outputs(self, index: int) -> Mapping[str, Iterable[Mapping[str, Any]]]:
+        """Details of that seed's latest evaluation, by name. Each becomes `<name>.jsonl`."""
+        return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(Settings):
+    """A problem with its shift: what is trained on, what is tested on, and how it is scored."""
+
+    def prepare(self) -> dict[str, str]:
+        """Fetch and check the task's inputs before any training, and return their fingerprints."""
+        return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method(Settings, ABC):
+    """A way to learn a task. Its fields are its settings."""
+
+    most_stacked_seeds: ClassVar[int] = 1
+    """How many seeds one learner can train side by side."""
+
+    @abstractmethod
+    def learner(self, task: Any, trainer: Trainer, steps: int) -> Learner:
+        """Build the learner for `trainer.seeds`, which will be trained for `steps`."""
+
+    def check(self, task: Any) -> None:
+        """Raise `UsageError` if these settings cannot work on `task`."""
+
+    def is_heavy(self, task: Any) -> bool:
+        """Whether large matrix products dominate, so that bf16 and several threads pay."""
+        return False
+
+    def training(self) -> Method:
+        """The method that trains this one's model. Runs that agree on it share one training."""
+        return self
+
+    def test_phase(self, trained: Any, trainer: Trainer) -> tuple[Learner, int] | None:
+        """For a method that adapts at test time: the learner that does so, and its steps."""
+        return None

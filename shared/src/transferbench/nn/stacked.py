@@ -1,0 +1,62 @@
+"""Independent networks that run as one, in batched matrix products.
+
+Every parameter and every input has a leading axis of members, such as seeds or twin critics. A
+network is written and initialised for a single member, and `stack` joins such networks.
+"""
+
+import copy
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+ModuleT = TypeVar("ModuleT", bound=nn.Module)
+
+
+class StackedLinear(nn.Module):
+    """An affine map for each member: `[members, ..., inputs]` to `[members, ..., outputs]`."""
+
+    def __init__(self, inputs: int, outputs: int, *, relu: bool = False) -> None:
+        super().__init__()
+        bound = inputs**-0.5
+        self.weight = nn.Parameter(torch.empty(1, inputs, outputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(1, 1, outputs).uniform_(-bound, bound))
+        self.relu = relu
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = torch.baddbmm(self.bias, x.reshape(len(x), -1, x.shape[-1]), self.weight)
+        return (y.relu_() if self.relu else y).view(*x.shape[:-1], -1)
+
+
+class Head(StackedLinear):
+    """An output layer that stays in fp32: bf16 cannot tell a value of 100 from one of 100.25."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, enabled=False):
+            return super().forward(x.to(self.weight.dtype))
+
+
+def stacked_mlp(*sizes: int, closing_relu: bool = True) -> nn.Sequential:
+    """Layers from `sizes[0]` inputs to `sizes[-1]` outputs, with ReLUs between them."""
+    last = len(sizes) - 2
+    return nn.Sequential(
+        *(
+            StackedLinear(inputs, outputs, relu=closing_relu or index < last)
+            for index, (inputs, outputs) in enumerate(pairwise(sizes))
+        )
+    )
+
+
+def stack(networks: Sequence[ModuleT]) -> ModuleT:
+    """One network whose members are those of `networks`, in order."""
+    joined = copy.deepcopy(networks[0])
+    for parameter, *parts in zip(*(n.parameters() for n in (joined, *networks)), strict=True):
+        parameter.data = torch.cat([part.detach() for part in parts])
+    return joined
+
+
+def member_state(network: nn.Module, index: int, count: int) -> dict[str, Tensor]:
+    """The state of the `index`-th of the `count` networks that were stacked into `network`."""
+    return {name: value.chunk(count)[index] for name, value in network.state_dict().items()}

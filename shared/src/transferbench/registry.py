@@ -1,0 +1,136 @@
+"""The catalogue of suites, tasks, methods and experiments, filled by plugins."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+from typing import Any, Generic, Literal, TypeVar
+
+from transferbench.errors import UsageError, unknown
+from transferbench.interfaces import Method, Task
+
+PresetName = Literal["smoke", "quick", "standard", "paper"]
+ENTRY_POINT_GROUP = "transferbench.plugins"
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preset:
+    """One size of an experiment. `methods`, when given, replace the experiment's."""
+
+    steps: int
+    seeds: int
+    evaluations: int = 5
+    methods: tuple[str, ...] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    """A task, the methods compared on it, and its sizes.
+
+    Settings are layered: the preset's, the experiment's, a variant's, and last the user's. Each
+    key goes to the task and to every method that has such a field. The variant named "" stands
+    for the default settings.
+    """
+
+    name: str
+    summary: str
+    task: str
+    methods: tuple[str, ...]
+    presets: Mapping[PresetName, Preset]
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    variants: Mapping[str, Mapping[str, Any]] = field(default_factory=lambda: {"": {}})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suite:
+    """A family of experiments with one budget unit.
+
+    `metrics` are those that tables and curves show. `sample` names an experiment that needs no
+    outside data; when the user names none, it serves `smoke` and stands in for missing data.
+    `gathered` names the outputs that are also joined into one file for the whole sweep.
+    """
+
+    name: str
+    summary: str
+    step_unit: str
+    metrics: tuple[str, ...]
+    default_experiment: str
+    sample: str | None = None
+    gathered: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Entry(Generic[T]):
+    """A class, or its `module:Class` path, so that listing it imports nothing."""
+
+    target: type[T] | str
+    summary: str
+
+    def load(self) -> type[T]:
+        return resolve_name(self.target) if isinstance(self.target, str) else self.target
+
+
+class Table(dict[str, T]):
+    """Things by name, which answers a wrong name with the nearest right one."""
+
+    def __init__(self, kind: str) -> None:
+        super().__init__()
+        self.kind = kind
+
+    def __missing__(self, name: str) -> T:
+        raise unknown(self.kind, name, self)
+
+    def add(self, name: str, value: T) -> None:
+        if name in self:
+            raise UsageError(f"the {self.kind} {name!r} is registered twice. Rename one of them.")
+        self[name] = value
+
+
+class Shelf:
+    """What is registered under one suite's name."""
+
+    def __init__(self, suite: str) -> None:
+        self.tasks: Table[Entry[Task]] = Table(f"{suite} task")
+        self.methods: Table[Entry[Method]] = Table(f"{suite} method")
+        self.experiments: Table[Experiment] = Table(f"{suite} experiment")
+
+
+class Registry:
+    """Plugins, built in or not, are functions that call the `add_` methods, in any order."""
+
+    def __init__(self) -> None:
+        self.suites: Table[Suite] = Table("suite")
+        self._shelves: dict[str, Shelf] = {}
+
+    def add_suite(self, suite: Suite) -> None:
+        self.suites.add(suite.name, suite)
+
+    def add_task(self, suite: str, name: str, task: type[Task] | str, summary: str = "") -> None:
+        self.shelf(suite).tasks.add(name, Entry(task, summary))
+
+    def add_method(
+        self, suite: str, name: str, method: type[Method] | str, summary: str = ""
+    ) -> None:
+        self.shelf(suite).methods.add(name, Entry(method, summary))
+
+    def add_experiment(self, suite: str, experiment: Experiment) -> None:
+        self.shelf(suite).experiments.add(experiment.name, experiment)
+
+    def shelf(self, suite: str) -> Shelf:
+        return self._shelves.setdefault(suite, Shelf(suite))
+
+
+Plugin = Callable[[Registry], None]
+
+
+def discover(plugins: Iterable[Plugin] = ()) -> Registry:
+    """A registry of everything installed, and then of `plugins`."""
+    registry = Registry()
+    # The bundle and a member package may both be installed, and declare the same plugin.
+    targets = dict.fromkeys(point.value for point in entry_points(group=ENTRY_POINT_GROUP))
+    for register in (*map(resolve_name, targets), *plugins):
+        register(registry)
+    return registry

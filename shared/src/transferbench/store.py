@@ -1,0 +1,133 @@
+"""The output folder: one folder for each run, and checkpoints for jobs under way.
+
+docs/results.md describes the layout. A run has ended once its `status.json` exists.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from filelock import FileLock, Timeout
+
+from transferbench.errors import UsageError
+from transferbench.files import read_json, read_jsonl, write_json, write_jsonl
+
+if TYPE_CHECKING:
+    from transferbench.plan import Run
+
+DONE, FAILED = "done", "failed"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoint.safetensors"
+
+    def output(self, name: str) -> Path:
+        return self.path / f"{name}.jsonl"
+
+    def start(self, run: "Run", provenance: dict[str, Any]) -> None:
+        recipe = run.recipe
+        (self.path / "status.json").unlink(missing_ok=True)
+        config = {
+            **recipe.labels,
+            "budget": recipe.steps,
+            "config_id": recipe.config_id,
+            "seed": run.seed,
+            "evaluations": recipe.evaluations,
+            "device": recipe.device,
+            "precision": recipe.precision,
+            "backend": recipe.backend,
+            "task_settings": recipe.task.values(),
+            "method_settings": recipe.method.values(),
+            "report": {
+                "summary": recipe.summary,
+                "position": recipe.position,
+                "step_unit": recipe.suite.step_unit,
+                "metrics": recipe.suite.metrics,
+                "gathered": recipe.suite.gathered,
+                "departures": recipe.departures,
+            },
+        }
+        write_json(self.path / "config.json", config)
+        write_json(self.path / "provenance.json", {**provenance, "data": recipe.fingerprints})
+
+    def write_records(self, records: list[dict[str, Any]]) -> None:
+        write_jsonl(self.output("metrics"), records)
+
+    def finish(self, error: str | None = None) -> None:
+        write_json(self.path / "status.json", {"status": FAILED if error else DONE, "error": error})
+
+    def status(self) -> dict[str, Any]:
+        """`{"status", "error"}`, or nothing for a run that has not ended."""
+        path = self.path / "status.json"
+        return read_json(path) if path.exists() else {}
+
+    def is_done(self) -> bool:
+        return self.status().get("status") == DONE
+
+    def config(self) -> dict[str, Any]:
+        return read_json(self.path / "config.json")
+
+    def provenance(self) -> dict[str, Any]:
+        return read_json(self.path / "provenance.json")
+
+    def records(self) -> list[dict[str, Any]]:
+        path = self.output("metrics")
+        return list(read_jsonl(path)) if path.exists() else []
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Create the folder, and keep other commands out of it."""
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"cannot use {self.root} as a folder: {error.strerror}.") from None
+        try:
+            held = FileLock(self.root / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise UsageError(
+                f"another command is using {self.root}. Wait for it, or choose another --out."
+            ) from None
+        with held:
+            yield
+
+    def folder(self, run: "Run") -> RunFolder:
+        labels = run.recipe.labels
+        parts = (
+            labels["suite"],
+            f"{labels['experiment']}-{labels['preset']}",
+            f"{run.recipe.name}-{run.recipe.config_id}",
+            f"seed-{run.seed}",
+        )
+        return RunFolder(self.root.joinpath(*map(slug, parts)))
+
+    def folders(self) -> list[RunFolder]:
+        """Every run here, whichever command made it."""
+        return [
+            RunFolder(path.parent) for path in sorted(self.root.glob("*/*/*/seed-*/config.json"))
+        ]
+
+    def job_folder(self, training_id: str, seeds: tuple[int, ...]) -> Path:
+        return self.root / "jobs" / training_id / "_".join(map(str, seeds))
+
+    def interrupted_stacks(self, training_id: str) -> list[tuple[int, ...]]:
+        """The seeds of each job that has left a checkpoint of this training."""
+        found = sorted((self.root / "jobs" / training_id).glob("*/*.safetensors"))
+        return list(dict.fromkeys(tuple(map(int, path.parent.name.split("_"))) for path in found))
+
+
+def slug(name: str) -> str:
+    """`name` as a safe part of a path."""
+    return re.sub(r"[^\w=+-]+", "_", name)[-100:]

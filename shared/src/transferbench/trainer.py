@@ -1,0 +1,210 @@
+"""The one training loop, which owns device, precision, seeding, schedule and checkpoints."""
+
+import random
+import time
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from transferbench.backends import BACKENDS, Backend
+from transferbench.checkpoint import load_checkpoint, save_checkpoint
+from transferbench.errors import UsageError, unknown
+from transferbench.hardware import resolve_device, resolve_precision
+from transferbench.history import History
+from transferbench.interfaces import Learner
+from transferbench.progress import Bars
+
+T = TypeVar("T")
+ModuleT = TypeVar("ModuleT", bound=nn.Module)
+
+_PROGRESS_SECONDS = 0.25
+_MOST_TIME_SPENT_SAVING = 0.05
+
+
+class Trainer:
+    """Trains one learner, for one seed or for several side by side.
+
+    Creating a trainer seeds the global generators from its first seed, which serves dropout and
+    initialisation. A learner with several seeds keeps them independent by building through
+    `per_seed` and drawing from `rngs`, one NumPy generator for each.
+    """
+
+    def __init__(
+        self,
+        seeds: Sequence[int] = (0,),
+        *,
+        device: str = "auto",
+        precision: str = "auto",
+        backend: str = "fabric",
+    ) -> None:
+        if backend not in BACKENDS:
+            raise unknown("backend", backend, BACKENDS)
+        if not seeds:
+            raise UsageError("a trainer needs at least one seed.")
+        self.seeds = tuple(seeds)
+        self.device = resolve_device(device)
+        self.precision = resolve_precision(precision, self.device)
+        if self.device.type == "cuda":
+            torch.cuda.set_device(self.device)
+        self._backend: Backend = BACKENDS[backend](self.device, self.precision)
+        self.rngs = self.new_rngs("training")
+        _seed_globals(self.seeds[0])
+
+    def new_rngs(self, purpose: str) -> list[np.random.Generator]:
+        """A generator for each seed, which starts from the same state on every call."""
+        return [np.random.default_rng([seed, zlib.crc32(purpose.encode())]) for seed in self.seeds]
+
+    def per_seed(self, build: Callable[[], T]) -> list[T]:
+        """Call `build` once for each seed, with the global generators set by that seed alone."""
+        built = []
+        for rng in self.new_rngs("initialisation"):
+            with self._keeping_global_rngs():
+                _seed_globals(int(rng.integers(2**32)))
+                built.append(build())
+        return built
+
+    def place(self, module: ModuleT) -> ModuleT:
+        """Move `module` to the device. Do so before creating its optimiser."""
+        self._backend.place(module)
+        return module
+
+    def prepare(self, optimizer: Optimizer) -> Optimizer:
+        """Hand `optimizer` to the backend, and return the one to use."""
+        return self._backend.prepare(optimizer)
+
+    def tensor(self, values: Any, dtype: torch.dtype = torch.float32) -> Tensor:
+        """`values` on the device."""
+        return torch.as_tensor(values, dtype=dtype, device=self.device)
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        """The context for forward passes. Leave it before calling `optimize`."""
+        return self._backend.autocast()
+
+    def optimize(self, loss: Tensor, optimizer: Optimizer, max_norm: float | None = None) -> None:
+        """One step on `loss`. Gradients are computed for the optimiser's parameters only."""
+        parameters = [p for group in optimizer.param_groups for p in group["params"]]
+        for parameter in parameters:
+            parameter.grad = None
+        self._backend.backward(loss, [p for p in parameters if p.requires_grad])
+        if max_norm is not None:
+            nn.utils.clip_grad_norm_(parameters, max_norm, foreach=self.device.type != "mps")
+        optimizer.step()
+
+    def fit(
+        self,
+        learner: Learner,
+        steps: int,
+        *,
+        evaluations: int = 5,
+        checkpoint: Path | str | None = None,
+        checkpoint_seconds: float = 30.0,
+        on_progress: Callable[[int, int], None] | None = None,
+        on_evaluation: Callable[[History], None] | None = None,
+    ) -> History:
+        """Update `learner` until `steps` are spent, continuing from `checkpoint` if it exists.
+
+        It is evaluated before training and then `evaluations` times, evenly; with 0, only at the
+        end. `on_progress(step, steps)` takes the place of the progress bar. Training stops early
+        when every seed has diverged.
+        """
+        path = None if checkpoint is None else Path(checkpoint)
+        resuming = path is not None and path.exists()
+        history = History.empty(len(self.seeds))
+        if path and resuming:
+            history = self._restore(path, learner)
+
+        def evaluate() -> None:
+            started = time.perf_counter()
+            with self._keeping_global_rngs():
+                scores = learner.evaluate()
+            history.add_evaluation(scores, time.perf_counter() - started)
+            if on_evaluation:
+                on_evaluation(history)
+
+        with ExitStack() as stack:
+            show = on_progress or partial(stack.enter_context(Bars()).show, "training")
+            show(history.step, steps)
+            if evaluations and not resuming:
+                evaluate()
+            elif history.step >= steps:
+                # The scores are on record, but the learner's `outputs` were not saved.
+                with self._keeping_global_rngs():
+                    learner.evaluate()
+            shown = time.perf_counter()
+            save_at = shown + checkpoint_seconds
+            while history.step < steps and not all(history.failures):
+                before, started = history.step, time.perf_counter()
+                update = learner.update(before)
+                history.add_update(update, time.perf_counter() - started)
+                finished = history.step >= steps
+                if finished or history.step * evaluations // steps > before * evaluations // steps:
+                    evaluate()
+                now = time.perf_counter()
+                if path and (finished or now >= save_at):
+                    self._save(path, learner, history)
+                    pause = (time.perf_counter() - now) / _MOST_TIME_SPENT_SAVING
+                    save_at = now + (checkpoint_seconds and max(checkpoint_seconds, pause))
+                if finished or now - shown >= _PROGRESS_SECONDS:
+                    show(min(history.step, steps), steps)
+                    shown = now
+        return history
+
+    def _save(self, path: Path, learner: Learner, history: History) -> None:
+        state = {
+            "seeds": self.seeds,
+            "history": history.state_dict(),
+            "rngs": [rng.bit_generator.state for rng in self.rngs],
+            "global_rngs": self._global_rng_state(),
+            "parts": {name: part.state_dict() for name, part in learner.parts().items()},
+        }
+        save_checkpoint(path, state)
+
+    def _restore(self, path: Path, learner: Learner) -> History:
+        state = load_checkpoint(path)
+        if state["seeds"] != self.seeds:
+            raise UsageError(f"{path} holds seeds {state['seeds']}, not {self.seeds}.")
+        for name, part in learner.parts().items():
+            part.load_state_dict(state["parts"][name])
+        for rng, saved in zip(self.rngs, state["rngs"], strict=True):
+            rng.bit_generator.state = saved
+        self._set_global_rng_state(state["global_rngs"])
+        return History(**state["history"])
+
+    def _global_rng_state(self) -> dict[str, Any]:
+        state: dict[str, Any] = {
+            "python": random.getstate(),
+            "numpy": np.random.get_state(),
+            "torch": torch.get_rng_state(),
+        }
+        if self.device.type != "cpu":
+            state["device"] = torch.get_device_module(self.device).get_rng_state(self.device)
+        return state
+
+    def _set_global_rng_state(self, state: dict[str, Any]) -> None:
+        random.setstate(state["python"])
+        np.random.set_state(state["numpy"])
+        torch.set_rng_state(state["torch"])
+        if self.device.type != "cpu" and "device" in state:
+            torch.get_device_module(self.device).set_rng_state(state["device"], self.device)
+
+    @contextmanager
+    def _keeping_global_rngs(self) -> Iterator[None]:
+        state = self._global_rng_state()
+        try:
+            yield
+        finally:
+            self._set_global_rng_state(state)
+
+
+def _seed_globals(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)
