@@ -4,6 +4,7 @@ Only the suites that simulate robots import this module, and with it MuJoCo.
 """
 
 import logging
+import warnings
 from collections.abc import Callable
 from importlib.resources import files
 from typing import Any
@@ -41,7 +42,10 @@ class Robots:
         spec = mujoco.MjSpec.from_file(str(path))
         if edit:
             edit(spec)
-        self.model = spec.compile()
+        with warnings.catch_warnings():
+            # Gymnasium's cheetah uses a deprecated attribute, which users can do nothing about.
+            warnings.filterwarnings("ignore", ".*settotalmass")
+            self.model = spec.compile()
         self.batch = Batch(self.model, count, nthread=1)
         self.qpos: Array = self.batch.bind("qpos")
         self.qvel: Array = self.batch.bind("qvel")

@@ -25,9 +25,17 @@ CHEETAH_DIRECTION = Experiment(
     methods=tuple(_METHODS),
     presets={
         "smoke": Preset(
-            steps=320, seeds=1, evaluations=1, settings={"trials": 4, "horizon": 20, "test_trials": 2}
+            steps=320,
+            seeds=1,
+            evaluations=1,
+            settings={"trials": 4, "horizon": 20, "test_trials": 2},
         ),
-        "quick": Preset(steps=640_000, seeds=3, settings={**_FRUGAL, "test_trials": 10}),
+        "quick": Preset(
+            steps=480_000,
+            seeds=3,
+            evaluations=6,
+            settings={**_FRUGAL, "trials": 20, "lr": 3e-3, "test_trials": 10},
+        ),
         "standard": Preset(steps=5_000_000, seeds=5, evaluations=10, settings=_FRUGAL),
         "paper": Preset(steps=20_000_000, seeds=5, evaluations=20),
     },

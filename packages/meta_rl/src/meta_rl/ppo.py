@@ -104,7 +104,9 @@ class PPOLearner(Learner):
         self.method, self.family, self.trainer = method, family, trainer
         (self.rng,) = trainer.rngs
         hidden, log_std = method.hidden_size, method.initial_log_std
-        self.policy = trainer.place(Policy(method.policy_core(family), hidden, family.action_size, log_std))
+        self.policy = trainer.place(
+            Policy(method.policy_core(family), hidden, family.action_size, log_std)
+        )
         self.critic = trainer.place(Readout(method.critic_core(family), hidden, 1))
         self.policy_optimizer, self.critic_optimizer = (
             trainer.prepare(Adam(network.parameters(), method.lr, eps=1e-5, fused=True))
@@ -159,12 +161,18 @@ class PPOLearner(Learner):
         self.trainer.optimize(policy_loss, self.policy_optimizer, method.max_grad_norm)
         self.trainer.optimize(value_loss, self.critic_optimizer, method.max_grad_norm)
         kl = ((ratio - 1 - log_ratio) * weights).sum()
-        return {"policy_loss": policy_loss.detach(), "value_loss": value_loss.detach(), "kl": kl.detach()}
+        return {
+            "policy_loss": policy_loss.detach(),
+            "value_loss": value_loss.detach(),
+            "kl": kl.detach(),
+        }
 
     def evaluate(self) -> Sequence[Scores]:
         """The policy's mean actions, on fresh tasks from every split."""
         family, (rng,) = self.family, self.trainer.new_rngs("evaluation")
-        tasks = np.concatenate([family.draw_tasks(family.test_trials, s, rng) for s in family.splits])
+        tasks = np.concatenate(
+            [family.draw_tasks(family.test_trials, s, rng) for s in family.splits]
+        )
         trials = self.player.play(self.test_simulator, tasks, rng, sample=False)
         returns = trials.returns()
         by_trial = {
@@ -176,7 +184,10 @@ class PPOLearner(Learner):
         return [{s: {k: v[i] for k, v in means.items()} for i, s in enumerate(family.splits)}]
 
     def parts(self) -> Mapping[str, Stateful]:
-        optimizers = {"policy_optimizer": self.policy_optimizer, "critic_optimizer": self.critic_optimizer}
+        optimizers = {
+            "policy_optimizer": self.policy_optimizer,
+            "critic_optimizer": self.critic_optimizer,
+        }
         return {**self._model(), **optimizers}
 
     def model_state(self, index: int) -> Mapping[str, Any]:

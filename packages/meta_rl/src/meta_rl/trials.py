@@ -82,7 +82,9 @@ class Player:
             scaled = self.moments.standardise(sensed)
             reward_input = scaled[:, -1:] * (t > 0)
             np.concatenate(
-                [scaled[:, :-1], actions, reward_input, ended[:, None]], axis=1, out=trials.inputs[t]
+                [scaled[:, :-1], actions, reward_input, ended[:, None]],
+                axis=1,
+                out=trials.inputs[t],
             )
             means, memory = self.policy(self.trainer.tensor(trials.inputs[t : t + 1]), memory)
             trials.actions[t] = means[0].cpu().numpy() + std * rng.standard_normal(actions.shape)
@@ -92,13 +94,20 @@ class Player:
 
             # Only trials still under way cost any physics.
             outcome = simulator.step(live, actions[live])
-            trials.live[t, live], trials.sensed[t], trials.episode[t, live] = True, sensed, episode[live]
+            trials.live[t, live], trials.sensed[t], trials.episode[t, live] = (
+                True,
+                sensed,
+                episode[live],
+            )
             trials.clock[t] = np.column_stack([ages / family.horizon, episode / family.episodes])
             sensed[live] = np.column_stack([outcome.observation, outcome.reward])
             ages[live] += 1
             trials.followers[t] = self.moments.standardise(sensed)[:, :-1]
             trials.rewards[t, live] = outcome.reward
-            trials.terminated[t, live], trials.unstable[t, live] = outcome.terminated, outcome.unstable
+            trials.terminated[t, live], trials.unstable[t, live] = (
+                outcome.terminated,
+                outcome.unstable,
+            )
             ended = trials.ended[t] = trials.terminated[t] | (ages >= family.horizon)
 
             if ended.any():

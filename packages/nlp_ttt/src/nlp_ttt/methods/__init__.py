@@ -1,0 +1,1 @@
+"""Fine-tuning objectives, and test-time training on top of each."""

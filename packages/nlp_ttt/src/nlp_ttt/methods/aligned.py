@@ -1,0 +1,52 @@
+"""Fine-tuning that turns the MLM gradient towards the task's (the thesis's equation 3.2).
+
+The loss is L_sv − λ·cos(g_mlm, g_sv), over the weights that both losses reach, and it is
+differentiated through both gradients. It has no MLM term, so it can be met by a model that has
+lost its language: watch `mlm_loss` in `metrics.jsonl`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from nlp_ttt.methods.finetune import FineTune, FineTuner
+from nlp_ttt.tokens import Tokens
+from transferbench import setting
+
+_EPSILON = 1e-12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Aligned(FineTune):
+    alignment_weight: float = setting(0.1, at_least=0)
+
+    def objective(
+        self, tuner: FineTuner, inputs: list[Tokens], labels: list[Any]
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        masked = tuner.tokenizer.mask([inputs], [tuner.rng])
+        with sdpa_kernel(SDPBackend.MATH):  # The fused kernels have no second derivative.
+            supervised = tuner.supervised_loss(inputs, labels)
+            with tuner.trainer.autocast():
+                (language,) = tuner.model.mlm_losses(masked)
+        shared = tuner.model.shared_parameters()
+        alignment = cosine(
+            torch.autograd.grad(language, shared, create_graph=True),
+            torch.autograd.grad(supervised, shared, create_graph=True),
+        )
+        metrics = {"loss": supervised, "mlm_loss": language, "cosine": alignment}
+        return supervised - self.alignment_weight * alignment, metrics
+
+
+def cosine(first: Sequence[Tensor], second: Sequence[Tensor]) -> Tensor:
+    """The cosine between two lists of tensors, each taken as one long vector."""
+    lengths = (_dot(first, first) + _EPSILON).sqrt() * (_dot(second, second) + _EPSILON).sqrt()
+    return _dot(first, second) / lengths
+
+
+def _dot(first: Sequence[Tensor], second: Sequence[Tensor]) -> Tensor:
+    pairs = zip(first, second, strict=True)
+    return torch.stack([a.flatten().dot(b.flatten()) for a, b in pairs]).sum()
