@@ -14,7 +14,7 @@ import torch
 from transferbench.errors import DataUnavailableError, UsageError, unknown
 from transferbench.hardware import resolve_device, resolve_precision
 from transferbench.interfaces import Method, Task
-from transferbench.registry import Experiment, Registry, Shelf, Suite
+from transferbench.registry import Experiment, Registry, Shelf, Suite, Variants
 from transferbench.request import ALL_SUITES, MOST_RUNS, Request
 
 
@@ -137,15 +137,28 @@ class _Planner:
     def _expand(self, device: torch.device) -> list[Run]:
         first = self.request.first_seed
         seeds = range(first, first + (self.request.seeds or self.preset.seeds))
-        count = len(self.experiment.variants) * len(self.methods) * len(seeds)
+        variants = self._variants()
+        count = len(variants) * len(self.methods) * len(seeds)
         if count > MOST_RUNS:
             raise UsageError(f"that is {count:,} runs, and the limit is {MOST_RUNS:,}.")
-        recipes = [r for name in self.experiment.variants for r in self._recipes(name, device)]
+        recipes = [r for name in variants for r in self._recipes(name, variants, device)]
         return [Run(recipe, seed) for recipe in recipes for seed in seeds]
 
-    def _recipes(self, variant: str, device: torch.device) -> list[Recipe]:
+    def _variants(self) -> Variants:
+        """The experiment's variants. Those whose settings the user replaces are named anew."""
+        variants, overrides = {}, self.request.overrides
+        varied = {key for own in self.experiment.variants.values() for key in own}
+        fixed = {key: value for key, value in overrides.items() if key in varied}
+        for name, own in self.experiment.variants.items():
+            if fixed:
+                own = {**own, **fixed}
+                name = " ".join(f"{key}={value}" for key, value in own.items())
+            variants[name] = own
+        return variants
+
+    def _recipes(self, variant: str, variants: Variants, device: torch.device) -> list[Recipe]:
         request, experiment = self.request, self.experiment
-        own = {**experiment.settings, **experiment.variants[variant]}
+        own = {**experiment.settings, **variants[variant]}
         known = self.setting_names()
         for key in (*self.preset.settings, *own):
             if key not in known and not self.owners(key):
@@ -178,7 +191,7 @@ class _Planner:
                 labels=labels,
                 position=(
                     list(self.shelf.methods).index(name),
-                    list(experiment.variants).index(variant),
+                    list(variants).index(variant),
                 ),
                 task=task,
                 method=method,

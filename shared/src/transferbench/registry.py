@@ -10,6 +10,7 @@ from transferbench.errors import UsageError, unknown
 from transferbench.interfaces import Method, Task
 
 PresetName = Literal["smoke", "quick", "standard", "paper"]
+Variants = Mapping[str, Mapping[str, Any]]
 ENTRY_POINT_GROUP = "transferbench.plugins"
 
 T = TypeVar("T")
@@ -41,7 +42,7 @@ class Experiment:
     methods: tuple[str, ...]
     presets: Mapping[PresetName, Preset]
     settings: Mapping[str, Any] = field(default_factory=dict)
-    variants: Mapping[str, Mapping[str, Any]] = field(default_factory=lambda: {"": {}})
+    variants: Variants = field(default_factory=lambda: {"": {}})
 
 
 @dataclass(frozen=True, kw_only=True)

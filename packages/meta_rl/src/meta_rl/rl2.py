@@ -31,7 +31,7 @@ class RL2(TrialPPO):
 
 @dataclass(frozen=True, kw_only=True)
 class StackedRL2(RL2):
-    """`allocation` gives the units for state, action, reward and done. By default they are equal."""
+    """`allocation` gives the units for state, action, reward and done: by default, a quarter."""
 
     allocation: tuple[int, ...] | None = setting(None, at_least=1)
 

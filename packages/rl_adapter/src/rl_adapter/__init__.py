@@ -17,6 +17,7 @@ for _name, _task in {
     "ODE-v0": "rl_adapter.envs.ode:ODE",
     "CartPole-v0": "rl_adapter.envs.cartpole:CartPole",
     "Ant-v0": "rl_adapter.envs.ant:Ant",
+    "GoalWorld-v0": "rl_adapter.envs.goal:GoalWorld",
 }.items():
     gymnasium.register(
         f"rl_adapter/{_name}", "rl_adapter.envs.single:ContextEnv", kwargs={"task": _task}

@@ -7,7 +7,7 @@ Losses are summed over seeds, so no gradient crosses from one to another.
 import copy
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,14 +25,15 @@ from transferbench.interfaces import Scores, Stateful
 from transferbench.nn import stack
 from transferbench.nn.stacked import member_state
 
-PAPER_WIDTH = 256
-
 
 @dataclass(frozen=True, kw_only=True)
 class SoftActorCritic(Method):
-    """What every method of the suite can set. A method adds its actor and its critic."""
+    """What every method of the suite can set. A method adds its actor and its critic.
 
-    width: int = setting(PAPER_WIDTH, at_least=4, at_most=8192)
+    `width_scale` multiplies the size of every hidden layer, which keeps the methods' sizes matched.
+    """
+
+    width_scale: float = setting(1.0, above=0, at_most=16)
     batch_size: int = setting(256, at_least=1, at_most=65_536)
     replay_size: int = setting(1_000_000, at_least=1, at_most=100_000_000)
     warmup_steps: int = setting(5000, at_least=0)
@@ -51,11 +52,10 @@ class SoftActorCritic(Method):
     def critic(self, task: ContextTask) -> ContextNetwork: ...
 
     def scaled(self, paper_width: int) -> int:
-        """A layer's width at this `width`, which keeps the methods' sizes matched."""
-        return round(paper_width * self.width / PAPER_WIDTH)
+        return max(1, round(paper_width * self.width_scale))
 
     def is_heavy(self, task: ContextTask) -> bool:
-        return self.width >= PAPER_WIDTH // 2
+        return self.width_scale >= 0.5
 
 
 class Batch(NamedTuple):
@@ -175,7 +175,12 @@ class Agent(Learner):
         return lambda observation, _: self.actor(observation, condition)[0].tanh()
 
     def evaluate(self) -> Sequence[Scores]:
-        return self._evaluation.scores(self.test_policy)
+        scores = self._evaluation.scores(self.test_policy)
+        for noise in self.task.extra_test_noise:
+            noisy = Evaluation(replace(self.task, test_noise=noise), self.trainer)
+            for own, blurred in zip(scores, noisy.scores(self.test_policy), strict=True):
+                own[f"noise={noise:g}"] = blurred["all"]
+        return scores
 
     def outputs(self, index: int) -> Mapping[str, Iterable[Mapping[str, Any]]]:
         return {"contexts": self._evaluation.context_rows(index)}

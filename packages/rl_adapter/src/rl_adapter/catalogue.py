@@ -3,15 +3,21 @@
 from rl_adapter.experiments import EXPERIMENTS
 from transferbench import Registry, Suite
 
-_TASKS = {"ode": "ode:ODE", "cartpole": "cartpole:CartPole", "ant": "ant:Ant"}
+_TASKS = {
+    "ode": "ode:ODE",
+    "cartpole": "cartpole:CartPole",
+    "ant": "ant:Ant",
+    "goal-world": "goal:GoalWorld",
+}
 _METHODS = {
     "unaware": ("plain:Unaware", "SAC that ignores the context"),
     "concat": ("plain:Concat", "the context is appended to the state"),
-    "adapter": ("adapter:Adapter", "a hypernetwork turns the context into a block's weights"),
     "cgate": ("cgate:CGate", "the context scales the state's features"),
     "flap": ("flap:FLAP", "a head for each training context, and a predictor of new heads"),
+    "adapter": ("adapter:Adapter", "a hypernetwork turns the context into a block's weights"),
     "cgate-every-layer": ("cgate:CGateEveryLayer", "cgate, with the gate on both hidden layers"),
     "adapter-no-hnet": ("adapter:AdapterNoHnet", "ordinary layers in the adapter's place"),
+    "adapter-no-hnet-skip": ("adapter:AdapterNoHnetSkip", "the same, with the skip connection"),
 }
 
 

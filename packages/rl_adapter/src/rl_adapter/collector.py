@@ -36,7 +36,7 @@ class Collector:
         self.replays = [Replay(task, capacity, lanes, strata) for _ in rngs]
         self.observations = np.zeros((*shape, task.observation_size), dtype=np.float32)
         self.contexts = np.zeros((*shape, task.context_size), dtype=np.float32)
-        self.restart(np.ones(shape, dtype=bool))
+        self._restart(np.ones(shape, dtype=bool))
 
     def random_actions(self) -> Array:
         shape = (self._ids.shape[1], self._task.action_size)
@@ -59,9 +59,12 @@ class Collector:
         for replay, transition in zip(self.replays, transitions, strict=True):
             replay.add(*transition)
         self.observations[:] = following
-        self.restart(ended)
+        self._restart(ended)
 
-    def restart(self, lanes: Array) -> None:
+    def abandon_episodes(self) -> None:
+        self._restart(self._ages > 0)
+
+    def _restart(self, lanes: Array) -> None:
         """Begin the next episode wherever `lanes`, `[seeds, lanes]`, is true."""
         task = self._task
         for index, lane in np.argwhere(lanes):
@@ -72,9 +75,8 @@ class Collector:
             played[lane] += 1
             context, stratum = task.training_episode(int(number), rng)
             ids, visit = self._ids[index, lane, None], int(number % task.visits)
-            self.observations[index, lane] = self._simulator.reset(ids, context[None], rng, visit)[
-                0
-            ]
+            (observation,) = self._simulator.reset(ids, context[None], rng, visit)
+            self.observations[index, lane] = observation
             self.contexts[index, lane] = task.network_input(context[None], rng, training=True)[0]
             self._ages[index, lane] = 0
             self.replays[index].begin_episode(lane, self.contexts[index, lane], stratum)

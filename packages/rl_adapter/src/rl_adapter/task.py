@@ -54,7 +54,8 @@ class ContextTask(Task, ABC):
     """Training cycles through `train_contexts`, or draws each episode's from `train_ranges`.
 
     Testing covers the grid of `test_axes`, which lists the values of each variable. Networks see
-    a context divided by `divisor`, then extended by distractors, then blurred by noise.
+    a context divided by `divisor`, then extended by distractors, then blurred by noise. Each
+    level of `extra_test_noise` is scored as a split of its own.
     """
 
     train_contexts: Contexts = ()
@@ -69,6 +70,7 @@ class ContextTask(Task, ABC):
     test_distractor_mean: float = 0.0
     train_noise: float = setting(0.0, at_least=0)
     test_noise: float = setting(0.0, at_least=0)
+    extra_test_noise: tuple[float, ...] = setting((), at_least=0)
 
     observation_size: ClassVar[int]
     action_size: ClassVar[int]

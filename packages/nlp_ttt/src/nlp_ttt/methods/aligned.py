@@ -43,8 +43,31 @@ class Aligned(FineTune):
 
 def cosine(first: Sequence[Tensor], second: Sequence[Tensor]) -> Tensor:
     """The cosine between two lists of tensors, each taken as one long vector."""
-    lengths = (_dot(first, first) + _EPSILON).sqrt() * (_dot(second, second) + _EPSILON).sqrt()
-    return _dot(first, second) / lengths
+    return _Cosine.apply(*first, *second)
+
+
+class _Cosine(torch.autograd.Function):
+    """Written out, the derivative makes two model-sized tensors where autograd would make ten."""
+
+    @staticmethod
+    def forward(ctx: Any, *tensors: Tensor) -> Tensor:
+        half = len(tensors) // 2
+        first, second = tensors[:half], tensors[half:]
+        squares = torch.stack([_dot(first, first), _dot(second, second)]) + _EPSILON
+        value = _dot(first, second) / squares.sqrt().prod()
+        ctx.save_for_backward(value, squares, *tensors)
+        return value
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, ...]:
+        """∂cos/∂a = b / (|a||b|) − cos · a / |a|², and likewise for b."""
+        value, squares, *tensors = ctx.saved_tensors
+        half = len(tensors) // 2
+        across, along = upstream / squares.sqrt().prod(), -upstream * value / squares
+        return tuple(
+            (tensors[index - half] * across).addcmul_(own, along[index // half])
+            for index, own in enumerate(tensors)
+        )
 
 
 def _dot(first: Sequence[Tensor], second: Sequence[Tensor]) -> Tensor:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
+from numpy.random import Generator, default_rng
 from torch import Tensor
 from torch.optim import AdamW
 
@@ -18,6 +18,7 @@ from transferbench.interfaces import Scores, Stateful
 
 _PREDICTION_TOKENS = 2048
 _HEAVY_HIDDEN_SIZE = 256
+_BATCHES_SORTED_TOGETHER = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +57,7 @@ class FineTuner(Learner):
         ]
         self.optimizer = trainer.prepare(AdamW(groups, method.lr, fused=True))
         self.predictions: dict[str, list[Any]] = {}
+        self._batches: dict[int, list[list[int]]] = {}
 
     def update(self, step: int) -> Update:
         chosen, labels = self.batch(step), self.task.splits["train"].labels
@@ -70,10 +72,12 @@ class FineTuner(Learner):
 
     def batch(self, step: int) -> list[int]:
         """Each epoch's order follows from the seed alone, so every method sees the same batches."""
-        count, size = len(self.inputs["train"]), self.method.batch_size
-        epoch, place = divmod(step, math.ceil(count / size))
-        order = np.random.default_rng([self.seed, epoch]).permutation(count)
-        return order[place * size : (place + 1) * size].tolist()
+        inputs, size = self.inputs["train"], self.method.batch_size
+        epoch, place = divmod(step, math.ceil(len(inputs) / size))
+        if epoch not in self._batches:
+            lengths, rng = [len(own.ids) for own in inputs], default_rng([self.seed, epoch])
+            self._batches = {epoch: epoch_batches(lengths, size, rng)}
+        return self._batches[epoch][place]
 
     def supervised_loss(self, inputs: list[Tokens], labels: list[Any]) -> Tensor:
         with self.trainer.autocast():
@@ -128,3 +132,12 @@ def rate_factor(step: int, steps: int, warmup_share: float) -> float:
     """Up to 1 over the warm-up, then down towards 0. No step is wasted at a rate of zero."""
     warmup = int(warmup_share * steps)
     return (step + 1) / warmup if step < warmup else (steps - step) / (steps - warmup)
+
+
+def epoch_batches(lengths: list[int], size: int, rng: Generator) -> list[list[int]]:
+    """Shuffled batches of indices. Sorting a few batches at a time by length saves padding."""
+    order, pool = rng.permutation(len(lengths)).tolist(), _BATCHES_SORTED_TOGETHER * size
+    for start in range(0, len(order), pool):
+        order[start : start + pool] = sorted(order[start : start + pool], key=lengths.__getitem__)
+    starts = rng.permutation(range(0, len(order), size))
+    return [order[start : start + size] for start in starts]

@@ -6,7 +6,7 @@ ReLU, and log σ is read before the adapter, so that it ignores the context.
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -35,6 +35,14 @@ class BlockMethod(SAC):
     placement: Literal["default", "start", "base", "end", "all"] = "default"
     actor_trunk_relu: Literal["never", "always", "log_std"] = "never"
     critic_trunk_relu: bool = True
+
+    @property
+    def width(self) -> int:
+        return self.scaled(256)
+
+    @property
+    def bottleneck(self) -> list[int]:
+        return [self.scaled(size) for size in self.adapter_hidden]
 
     @abstractmethod
     def block(self, features: int, context_size: int, closing_relu: bool) -> nn.Module:
@@ -75,11 +83,11 @@ class Adapter(BlockMethod):
         return GroupedAdapter(
             features,
             context_size,
-            self.adapter_hidden,
+            self.bottleneck,
             skip=self.skip,
             closing_relu=closing_relu,
             budget=self.hypernetwork_budget,
-            unchunked=self.unchunked_hidden,
+            unchunked=self.unchunked_hidden and [self.scaled(n) for n in self.unchunked_hidden],
         )
 
 
@@ -87,14 +95,21 @@ class Adapter(BlockMethod):
 class AdapterNoHnet(BlockMethod):
     """Ordinary layers that read the context take the adapter's place.
 
-    The paper drops the skip connection along with the hypernetwork. `skip` tells the two apart.
+    The paper drops the skip connection along with the hypernetwork.
     """
 
-    skip: bool = False
+    keeps_skip: ClassVar[bool] = False
 
     def block(self, features: int, context_size: int, closing_relu: bool) -> nn.Module:
-        sizes = (features + context_size, *self.adapter_hidden, features)
-        return ConcatBlock(stacked_mlp(*sizes, closing_relu=closing_relu), self.skip)
+        sizes = (features + context_size, *self.bottleneck, features)
+        return ConcatBlock(stacked_mlp(*sizes, closing_relu=closing_relu), self.keeps_skip)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdapterNoHnetSkip(AdapterNoHnet):
+    """With the skip connection kept, only the hypernetwork is missing."""
+
+    keeps_skip = True
 
 
 class ConcatBlock(nn.Module):
