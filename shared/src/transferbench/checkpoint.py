@@ -45,7 +45,7 @@ def _flatten(node: Any, name: str, tensors: dict[str, torch.Tensor]) -> Any:
         tensors[name] = node.detach().to("cpu", copy=True).contiguous()
         return {"tensor": name}
     if isinstance(node, np.ndarray):
-        tensors[name] = torch.from_numpy(np.require(node, requirements="CW"))
+        tensors[name] = torch.from_numpy(np.require(node, requirements=["C", "W"]))
         return {"array": name}
     if isinstance(node, Mapping):
         pairs = node.items()

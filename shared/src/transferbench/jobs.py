@@ -4,7 +4,6 @@ import math
 import shutil
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -58,8 +57,6 @@ class Job:
         for recipe in self.recipes:
             self._test(recipe, learner, history, on_progress)
         shutil.rmtree(self._folder, ignore_errors=True)
-        with suppress(OSError):  # Other jobs may still be using the parents.
-            self._folder.parent.rmdir()
 
     @property
     def _folder(self) -> Path:

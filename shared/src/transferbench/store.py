@@ -5,7 +5,7 @@ docs/results.md describes the layout. A run has ended once its `status.json` exi
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -121,6 +121,13 @@ class Store:
 
     def job_folder(self, training_id: str, seeds: tuple[int, ...]) -> Path:
         return self.root / "jobs" / training_id / "_".join(map(str, seeds))
+
+    def tidy(self) -> None:
+        """Remove the folders of jobs that hold no checkpoint. No job may be running."""
+        jobs = self.root / "jobs"
+        for folder in (*jobs.glob("*/*"), *jobs.glob("*"), jobs):
+            with suppress(OSError):
+                folder.rmdir()
 
     def interrupted_stacks(self, training_id: str) -> list[tuple[int, ...]]:
         """The seeds of each job that has left a checkpoint of this training."""

@@ -35,6 +35,7 @@ def sweep(request: Request, registry: Registry) -> bool:
         )
         if jobs:
             launch(jobs, workers)
+            store.tidy()
         write_report(store)
     return all(store.folder(run).is_done() for run in runs)
 

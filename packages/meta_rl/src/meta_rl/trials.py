@@ -41,8 +41,8 @@ class Trials:
         shape, state = (family.episodes * family.horizon, count), family.observation_size
         sizes = (sum(input_sizes(family)), state + 1, state, CLOCK_SIZE, family.action_size)
         vectors = [np.zeros((*shape, size), np.float32) for size in sizes]
-        flags = [np.zeros(shape, bool) for _ in range(4)]
-        return cls(*vectors, np.zeros(shape), np.zeros(shape, int), *flags)
+        scalars = [np.zeros(shape, kind) for kind in (float, int, bool, bool, bool, bool)]
+        return cls(*vectors, *scalars)
 
     def returns(self) -> Array:
         """The return of each episode, `[episodes, trials]`."""

@@ -20,9 +20,7 @@ STSB_NEWS = Experiment(
     methods=tuple(_METHODS),
     presets={
         "smoke": _SMOKE,
-        "quick": Preset(
-            steps=4 * _HEADLINES_EPOCH, seeds=3, evaluations=4, settings={**_TINY, "maskings": 4}
-        ),
+        "quick": Preset(steps=5 * _HEADLINES_EPOCH, seeds=3, settings={**_TINY, "maskings": 4}),
         "standard": Preset(
             steps=3 * _HEADLINES_EPOCH, seeds=3, evaluations=3, settings={"maskings": 4}
         ),

@@ -6,6 +6,7 @@ import io
 import json
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -113,13 +114,19 @@ def _delimited_records(
 ) -> list[tuple[str, Mapping[str, Any]]]:
     lines = io.StringIO(text, newline="").readlines()
     start, separator = _find_header(lines, path, columns)
+    # In TSV such as STS-B's, a quotation mark is an ordinary character. Read as quoting, it would
+    # swallow rows.
+    literal = []
+    if separator == "\t":
+        with suppress(UsageError):
+            literal = list(_split(lines, start, path, delimiter="\t", quoting=csv.QUOTE_NONE))
     try:
-        return list(_split(lines, start, path, delimiter=separator, strict=True))
+        quoted = list(_split(lines, start, path, delimiter=separator, strict=True))
     except UsageError:
-        if separator != "\t":
+        if not literal:
             raise
-    # Corpora such as STS-B come as TSV in which a quotation mark is an ordinary character.
-    return list(_split(lines, start, path, delimiter=separator, quoting=csv.QUOTE_NONE))
+        return literal
+    return max(quoted, literal, key=len)
 
 
 def _find_header(lines: list[str], path: Path, columns: Columns) -> tuple[int, str]:

@@ -1,17 +1,28 @@
 """Suite `rl`: context-aware SAC, with the Decision Adapter and its baselines.
 
-Importing the package registers its Gymnasium environments. `DecisionAdapter` loads on first use,
+Importing the package registers its Gymnasium environments. The public names load on first use,
 so that the environments work without importing torch.
 """
 
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
 if TYPE_CHECKING:
+    from rl_adapter.networks import ContextNetwork
+    from rl_adapter.sac import SAC
+    from rl_adapter.task import ContextTask
     from transferbench.nn import DecisionAdapter
 
-__all__ = ["DecisionAdapter"]
+__all__ = ["SAC", "ContextNetwork", "ContextTask", "DecisionAdapter"]
+
+_HOMES = {
+    "SAC": "rl_adapter.sac",
+    "ContextNetwork": "rl_adapter.networks",
+    "ContextTask": "rl_adapter.task",
+    "DecisionAdapter": "transferbench.nn",
+}
 
 for _name, _task in {
     "ODE-v0": "rl_adapter.envs.ode:ODE",
@@ -25,8 +36,6 @@ for _name, _task in {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "DecisionAdapter":
-        from transferbench.nn import DecisionAdapter
-
-        return DecisionAdapter
+    if name in _HOMES:
+        return resolve_name(f"{_HOMES[name]}:{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -75,9 +75,15 @@ class Agent(Learner):
     """An actor, twin critics with targets and a temperature for each seed, and their losses."""
 
     def __init__(
-        self, method: SoftActorCritic, task: ContextTask, trainer: Trainer, collector: Collector
+        self,
+        method: SoftActorCritic,
+        task: ContextTask,
+        trainer: Trainer,
+        collector: Collector,
+        capturable: bool = False,
     ) -> None:
         self.method, self.task, self.trainer, self.collector = method, task, trainer, collector
+        self._capturable = capturable
         built = trainer.per_seed(
             lambda: (method.actor(task), method.critic(task), method.critic(task))
         )
@@ -91,14 +97,15 @@ class Agent(Learner):
         self._evaluation = Evaluation(task, trainer)
 
     def adam(self, network: nn.Module, lr: float) -> Optimizer:
-        return self.trainer.prepare(Adam(network.parameters(), lr, fused=True))
+        optimizer = Adam(network.parameters(), lr, fused=True, capturable=self._capturable)
+        return self.trainer.prepare(optimizer)
 
     def update_critics(self, batch: Batch) -> Tensor:
         """One step on both critics' Bellman errors, with the batch's first draw of noise."""
         context = _twice(batch.context)
         with torch.no_grad(), self.trainer.autocast():
-            policy = self.actor(batch.next_observation, self.actor.condition(batch.context))
-            action, log_prob = sample_action(*policy, batch.noise[0])
+            mean, spread = self.actor(batch.next_observation, self.actor.condition(batch.context))
+            action, log_prob = sample_action(mean, spread, batch.noise[0])
             q = _twin_q(
                 self.targets, batch.next_observation, action, self.targets.condition(context)
             )

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from rl_adapter.agent import Agent, Batch, SoftActorCritic
 from rl_adapter.collector import Collector
+from rl_adapter.graphs import Graphed
 from rl_adapter.networks import sample_action
 from rl_adapter.task import ContextTask
 from transferbench import Learner, Trainer, Update, setting
@@ -18,12 +19,14 @@ class SAC(SoftActorCritic):
     """One update follows each step of `envs` environments.
 
     `grouped` sampling draws up to `batch_contexts` contexts and equally many rows from each, so
-    that little is spent on generating weights. `uniform` is the paper's.
+    that little is spent on generating weights. `uniform` is the paper's. `compile` compiles
+    the networks, and on CUDA also captures the whole update as a graph.
     """
 
     envs: int = setting(1, at_least=1, at_most=4096)
     sampling: Literal["grouped", "uniform"] = "grouped"
     batch_contexts: int = setting(16, at_least=1, at_most=65_536)
+    compile: bool = setting(False, affects_results=False)
 
     def learner(self, task: ContextTask, trainer: Trainer, steps: int) -> Learner:
         return SACLearner(self, task, trainer, steps)
@@ -42,7 +45,12 @@ class SACLearner(Agent):
             capacity=min(method.replay_size, steps),
             strata=listed if fixed and listed <= method.batch_contexts else 0,
         )
-        super().__init__(method, task, trainer, collector)
+        graphed = method.compile and trainer.device.type == "cuda"
+        super().__init__(method, task, trainer, collector, capturable=graphed)
+        if method.compile:
+            for network in (self.actor, self.critics, self.targets):
+                network.compile()
+        self._learn = Graphed(self.learn) if graphed else self.learn
 
     def update(self, step: int) -> Update:
         envs = self.method.envs
@@ -50,7 +58,7 @@ class SACLearner(Agent):
         if step <= self.method.warmup_steps:
             return Update(steps=envs, updates=0, env_steps=envs)
         with_actor = step // envs % 2 == 0
-        metrics = self.learn(self.sample(draws=5 if with_actor else 1), with_actor)
+        metrics = self._learn(self.sample(draws=5 if with_actor else 1), with_actor)
         return Update(steps=envs, updates=1, env_steps=envs, metrics=metrics)
 
     def sample(self, draws: int) -> Batch:
@@ -81,4 +89,4 @@ class SACLearner(Agent):
                 self.trainer.optimize(shortfall.sum(), self.temperature_optimizer)
             metrics |= {"actor_loss": loss, "temperature": self.temperature.flatten()}
         self.update_targets()
-        return metrics
+        return {name: value.detach() for name, value in metrics.items()}

@@ -1,75 +1,35 @@
-"""Figures, as SVG that a page can embed."""
+"""Figures of a section's scores: at the end, during training, and across variants."""
 
-import base64
-import io
-from collections.abc import Callable
-from typing import Any
+import re
+from collections import defaultdict
 
-import matplotlib
-import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from transferbench.report.contexts import context_figures
+from transferbench.report.drawing import Picture, band, drawing, legend, styles
 from transferbench.report.summary import Column, Section, Series
 from transferbench.statistics import estimate
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-_COLOURS = ("#555555", "#E69F00", "#0072B2", "#009E73", "#CC79A7", "#D55E00", "#56B4E9")
-_DASHES = ("-", "--", ":", "-.")
-_STYLE: dict[Any, Any] = {
-    "text.parse_math": False,
-    "svg.hashsalt": "transferbench",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "grid.alpha": 0.25,
-    "font.size": 9,
-}
+_NUMBERED_VARIANT = re.compile(r"(?P<rest>.*?)(?P<key>\w+)=(?P<value>-?\d+(\.\d+)?)")
 
 
-def section_figures(section: Section) -> dict[str, list[tuple[str, str]]]:
-    """Under each heading, the figures' descriptions and data addresses."""
-    columns = section.main_columns
-    return {
-        "Final scores, with a dot for each seed": [
-            _render(_final_scores, section, column) for column in columns
-        ],
-        "Learning curves": [_render(_learning_curves, section, column) for column in columns],
-    }
-
-
-def _render(
-    draw: Callable[[Axes, Section, Column], None], section: Section, column: Column
-) -> tuple[str, str]:
-    metric, split = column
-    with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=(4.2, max(2.8, 0.22 * len(section.series))), layout="constrained")
-        axes = figure.subplots()
-        axes.set_title(split, loc="left", fontweight="bold")
-        draw(axes, section, column)
-        svg = io.BytesIO()
-        figure.savefig(svg, format="svg", metadata={"Date": None})
-    address = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-    return f"{metric} on the {split} split", address
-
-
-def _styled(section: Section) -> list[tuple[Series, dict[str, Any]]]:
-    """Colour tells methods apart and dashes their variants, or for one method, the reverse."""
-    methods = [series.config["method"] for series in section.series]
-    distinct = list(dict.fromkeys(methods))
-    styled = []
-    for place, (series, method) in enumerate(zip(section.series, methods, strict=True)):
-        colour, dash = distinct.index(method), methods[:place].count(method)
-        if len(distinct) == 1:
-            colour, dash = place, place // len(_COLOURS)
-        style = {"color": _COLOURS[colour % len(_COLOURS)], "ls": _DASHES[dash % len(_DASHES)]}
-        styled.append((series, style))
-    return styled
+def section_figures(section: Section) -> dict[str, list[Picture]]:
+    """The figures under each heading."""
+    kinds = {"Final scores, with a dot for each seed": _final_scores}
+    if _is_numbered(section):
+        kinds["Final scores across the variants"] = _variant_curves
+    kinds["Learning curves"] = _learning_curves
+    figures: dict[str, list[Picture]] = {heading: [] for heading in kinds}
+    for heading, draw in kinds.items():
+        for column in section.main_columns:
+            with drawing(column[1], figures[heading], 2.7 + 0.1 * len(section.series)) as axes:
+                draw(axes, section, column)
+    return {**figures, "By context, with the training contexts marked": context_figures(section)}
 
 
 def _final_scores(axes: Axes, section: Section, column: Column) -> None:
-    for row, (series, style) in enumerate(_styled(section)):
+    for row, (series, style) in enumerate(styles(section).items()):
         if values := series.final_values(column):
             final, colour = estimate(values), style["color"]
             axes.errorbar(final.mean, row, xerr=final.margin, fmt="D", color=colour, capsize=3)
@@ -79,17 +39,37 @@ def _final_scores(axes: Axes, section: Section, column: Column) -> None:
 
 
 def _learning_curves(axes: Axes, section: Section, column: Column) -> None:
-    lines, names = [], []
-    for series, style in _styled(section):
-        if curve := series.curve(column):
-            steps = list(curve)
-            means = np.array([point.mean for point in curve.values()])
-            margins = np.array([point.margin or 0.0 for point in curve.values()])
-            lines += axes.plot(steps, means, marker="o" if len(steps) == 1 else "", **style)
-            names.append(series.name)
-            axes.fill_between(
-                steps, means - margins, means + margins, color=style["color"], alpha=0.15, lw=0
-            )
+    lines = {
+        series.name: band(axes, list(curve), list(curve.values()), style)
+        for series, style in styles(section).items()
+        if (curve := series.curve(column))
+    }
     axes.set(xlabel=section.config["report"]["step_unit"], ylabel=column[0])
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.legend(lines, names, frameon=False, fontsize=8)
+    legend(axes, lines)
+
+
+def _is_numbered(section: Section) -> bool:
+    """Whether the variants are different numbers for one setting, such as `distractors=20`."""
+    found = [_NUMBERED_VARIANT.fullmatch(series.config["variant"]) for series in section.series]
+    keys, values = ({match and match[part] for match in found} for part in ("key", "value"))
+    return all(found) and len(keys) == 1 and len(values) > 1
+
+
+def _variant_curves(axes: Axes, section: Section, column: Column) -> None:
+    curves: dict[str, list[tuple[float, Series]]] = defaultdict(list)
+    for series in section.series:
+        match = _NUMBERED_VARIANT.fullmatch(series.config["variant"])
+        if match and series.final_values(column):
+            name = f"{series.config['method']} {match['rest']}".strip()
+            curves[name].append((float(match["value"]), series))
+            axes.set(xlabel=match["key"], ylabel=column[0])
+    values = sorted({value for points in curves.values() for value, _ in points})
+    lines, styled = {}, styles(section)
+    for name, points in curves.items():
+        points.sort(key=lambda point: point[0])
+        places = [values.index(value) for value, _ in points]
+        finals = [estimate(series.final_values(column)) for _, series in points]
+        lines[name] = band(axes, places, finals, {**styled[points[0][1]], "marker": "o"})
+    axes.set_xticks(range(len(values)), [f"{value:g}" for value in values])
+    legend(axes, lines)

@@ -1,6 +1,7 @@
 """Ant-v3 on current MuJoCo, with the density of its body as the context.
 
 The paper says "mass". Its code sets every geom's density, which scales masses and inertias alike.
+Contact forces are those at the start of a step's last 0.01 s.
 """
 
 from dataclasses import dataclass

@@ -145,5 +145,8 @@ class FLAPLearner(Agent):
         ).tanh()
 
     def parts(self) -> dict[str, Stateful]:
-        own = {"predictor": self.predictor, "predictor_optimizer": self.predictor_optimizer}
-        return {**super().parts(), **own}
+        return {
+            **super().parts(),
+            "predictor": self.predictor,
+            "predictor_optimizer": self.predictor_optimizer,
+        }

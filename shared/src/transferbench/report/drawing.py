@@ -1,0 +1,82 @@
+"""What all figures share: their look, each method's colour, and their form as embedded SVG."""
+
+import base64
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from transferbench.report.summary import Section, Series
+from transferbench.statistics import Estimate
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+_COLOURS = ("#555555", "#E69F00", "#009E73", "#CC79A7", "#0072B2", "#D55E00", "#56B4E9", "#882255")
+_DASHES = ("-", "--", ":", "-.")
+_LOOK: dict[Any, Any] = {
+    "text.parse_math": False,
+    "svg.hashsalt": "transferbench",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "font.size": 9,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+}
+
+Style = dict[str, Any]
+
+
+class Picture(NamedTuple):
+    description: str
+    address: str
+
+
+@contextmanager
+def drawing(title: str, pictures: list[Picture], height: float = 2.8) -> Iterator[Axes]:
+    """Axes to draw on. The finished figure is added to `pictures`."""
+    with matplotlib.rc_context(_LOOK):
+        figure = Figure(figsize=(4.2, height), layout="constrained")
+        axes = figure.subplots()
+        axes.set_title(title, loc="left", fontweight="bold")
+        yield axes
+        svg = io.BytesIO()
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+    address = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    pictures.append(Picture(title, address))
+
+
+def styles(section: Section) -> dict[Series, Style]:
+    """Colour tells methods apart and dashes their variants, or for one method, the reverse."""
+    methods = [series.config["report"]["position"][0] for series in section.series]
+    styled = {}
+    for place, (series, method) in enumerate(zip(section.series, methods, strict=True)):
+        colour, dash = method, methods[:place].count(method)
+        if len(set(methods)) == 1:
+            colour, dash = method + place, place // len(_COLOURS)
+        styled[series] = {
+            "color": _COLOURS[colour % len(_COLOURS)],
+            "ls": _DASHES[dash % len(_DASHES)],
+        }
+    return styled
+
+
+def band(axes: Axes, x: Sequence[float], points: Sequence[Estimate], style: Style) -> Line2D:
+    """A line through the means, inside a band of their intervals."""
+    means = np.array([point.mean for point in points])
+    margins = np.array([point.margin or 0.0 for point in points])
+    axes.fill_between(x, means - margins, means + margins, color=style["color"], alpha=0.15, lw=0)
+    return axes.plot(x, means, **{"marker": "o" if len(x) == 1 else "", **style})[0]
+
+
+def legend(axes: Axes, lines: dict[str, Line2D]) -> None:
+    """Below the axes, where it hides no data."""
+    if lines:
+        columns = 3 if max(map(len, lines)) <= 14 else 2
+        axes.figure.legend(lines.values(), lines, loc="outside lower center", ncols=columns)

@@ -1,0 +1,51 @@
+import pytest
+import torch
+
+from meta_rl.cells import stacked_cell
+from support import DEVICES, assert_close
+
+INPUTS, UNITS = [3, 2, 1, 1], [4, 2, 3, 1]
+
+
+def written_out(kind, cell, sequence):
+    """Each input goes through its own small matrix to its own block, in every gate."""
+    gates = cell.weight_ih_l0.split(sum(UNITS))
+    matrices = [
+        [rows.split(INPUTS, dim=1)[k] for k, rows in enumerate(gate.split(UNITS))] for gate in gates
+    ]
+    h = c = sequence.new_zeros(sequence.shape[1], sum(UNITS))
+    states = []
+    for x in sequence:
+        parts = x.split(INPUTS, dim=1)
+        blocks = [part @ w.T for gate in matrices for part, w in zip(parts, gate, strict=True)]
+        new = torch.cat(blocks, dim=1) + cell.bias_ih_l0
+        old = h @ cell.weight_hh_l0.T + cell.bias_hh_l0
+        if kind == "rnn":
+            h = (new + old).tanh()
+        elif kind == "gru":
+            reset, keep, _ = (new + old).sigmoid().chunk(3, dim=1)
+            candidate = (new.chunk(3, dim=1)[2] + reset * old.chunk(3, dim=1)[2]).tanh()
+            h = keep * h + (1 - keep) * candidate
+        else:
+            write, forget, candidate, read = (new + old).chunk(4, dim=1)
+            c = forget.sigmoid() * c + write.sigmoid() * candidate.tanh()
+            h = read.sigmoid() * c.tanh()
+        states.append(h)
+    return torch.stack(states)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("kind", ["rnn", "gru", "lstm"])
+def test_the_fused_cell_follows_the_equations_even_after_training(kind, device):
+    torch.manual_seed(0)
+    cell, sequence = stacked_cell(kind, INPUTS, UNITS).to(device), torch.randn(6, 2, 7).to(device)
+    optimizer = torch.optim.Adam(cell.parameters(), 0.1)
+    for _ in range(3):
+        fused, plain = cell(sequence)[0], written_out(kind, cell, sequence)
+        tolerance = 1e-5 if device == "cpu" else 1e-2  # cuDNN multiplies in TF32.
+        assert_close(fused, plain, tolerance)
+        expected = torch.autograd.grad(plain.sum(), list(cell.parameters()))
+        optimizer.zero_grad()
+        fused.sum().backward()
+        assert_close([weight.grad for weight in cell.parameters()], list(expected), tolerance)
+        optimizer.step()

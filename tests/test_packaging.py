@@ -1,0 +1,52 @@
+import ast
+import subprocess
+import sys
+import tomllib
+import zipfile
+
+import pytest
+
+from support import ROOT
+
+MEMBERS = {
+    "transferbench": "shared",
+    "rl_adapter": "packages/rl_adapter",
+    "meta_rl": "packages/meta_rl",
+    "nlp_ttt": "packages/nlp_ttt",
+}
+
+
+def project(folder):
+    return tomllib.loads((ROOT / folder / "pyproject.toml").read_text())["project"]
+
+
+def test_the_root_needs_exactly_what_its_members_need():
+    needed = {name for folder in MEMBERS.values() for name in project(folder)["dependencies"]}
+    assert set(project(".")["dependencies"]) == needed - {"transferbench-core"}
+
+
+@pytest.mark.parametrize(("package", "folder"), MEMBERS.items())
+def test_no_package_imports_another_suite(package, folder):
+    imported = set()
+    for path in (ROOT / folder / "src").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name.split(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                imported.add(node.module.split(".")[0])
+    assert imported & MEMBERS.keys() == {package, "transferbench"}
+
+
+def test_the_wheel_holds_every_source_file_and_plugin(tmp_path):
+    command = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
+    sources = {
+        path.relative_to(ROOT / folder / "src").as_posix()
+        for folder in MEMBERS.values()
+        for path in (ROOT / folder / "src").rglob("*.*")
+        if "__pycache__" not in path.parts
+    }
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert sources <= set(wheel.namelist())
+        (entry_points,) = (name for name in wheel.namelist() if name.endswith("entry_points.txt"))
+        assert wheel.read(entry_points).decode().count(".catalogue:register") == 3
