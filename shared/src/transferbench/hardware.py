@@ -50,4 +50,5 @@ def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
-    return f"{name} ({torch.backends.cpu.get_cpu_capability()}), {core_count()} cores"
+    cores = "1 core" if core_count() == 1 else f"{core_count()} cores"
+    return f"{name} ({torch.backends.cpu.get_cpu_capability()}), {cores}"

@@ -5,12 +5,12 @@ from typing import Any
 from transferbench import Preset
 from transferbench.registry import PresetName
 
-STEPS_PER_UPDATE = 4
+_STEPS_PER_UPDATE = 4
 
 _SMOKE = {
     "width_scale": 1 / 16,
     "batch_size": 16,
-    "envs": STEPS_PER_UPDATE,
+    "envs": _STEPS_PER_UPDATE,
     "warmup_steps": 32,
     "round_steps": 4,
     "horizon": 10,
@@ -20,28 +20,44 @@ _SMOKE = {
 _QUICK = {
     "width_scale": 1 / 4,
     "batch_size": 64,
-    "envs": STEPS_PER_UPDATE,
+    "envs": _STEPS_PER_UPDATE,
     "warmup_steps": 4000,
     "actor_lr": 1e-3,
     "critic_lr": 3e-3,
     "temperature_lr": 3e-3,
     "polyak": 0.02,
 }
-_STANDARD = {"width_scale": 1 / 4, "batch_size": 128, "envs": STEPS_PER_UPDATE}
+# The paper's rates and discount, untuned, on smaller networks and batches.
+_STANDARD = {"width_scale": 1 / 4, "batch_size": 128, "envs": _STEPS_PER_UPDATE}
+_STANDARD_STEPS = {"ode": 200_000, "ant": 400_000}
+# One evaluation on the paper's 200 densities would cost more physics than the whole training.
+_FEW_DENSITIES = {"test_axes": ((0.5, 5, 20, 35, 55, 75, 100),), "test_episodes": 3}
 
 
 def presets(
-    task: str, paper_steps: int, paper_interval: int = 100_000, quick_methods: tuple[str, ...] = ()
+    task: str,
+    paper_steps: int,
+    paper_interval: int,
+    *,
+    quick_methods: tuple[str, ...],
+    wide: bool,
 ) -> dict[PresetName, Preset]:
-    """`paper_interval` is the number of steps between the paper's evaluations."""
-    quick: dict[str, Any] = {**_QUICK, "gamma": 0.8} if task == "ode" else _QUICK
-    standard_steps = min(paper_steps, 200_000 if task == "ode" else 100_000)
+    """`paper_interval` is the number of steps between the paper's evaluations.
+
+    `wide` doubles the networks of `standard`, for tasks with more to learn.
+    """
+    frugal: dict[str, Any] = _FEW_DENSITIES if task == "ant" else {}
+    # The ODE can be solved in a step or two, so a short horizon loses little.
+    quick = {**_QUICK, **frugal, **({"gamma": 0.8} if task == "ode" else {})}
+    standard = {**_STANDARD, **frugal, **({"width_scale": 1 / 2} if wide else {})}
     return {
-        "smoke": Preset(steps=64, seeds=1, evaluations=1, settings=_SMOKE),
+        "smoke": Preset(steps=64, seeds=1, evaluations=1, settings={**_SMOKE, **frugal}),
         "quick": Preset(
             steps=48_000, seeds=3, evaluations=6, methods=quick_methods, settings=quick
         ),
-        "standard": Preset(steps=standard_steps, seeds=5, evaluations=10, settings=_STANDARD),
+        "standard": Preset(
+            steps=_STANDARD_STEPS.get(task, 100_000), seeds=5, evaluations=10, settings=standard
+        ),
         "paper": Preset(
             steps=paper_steps,
             seeds=16,

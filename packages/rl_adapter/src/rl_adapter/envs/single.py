@@ -30,8 +30,8 @@ class ContextEnv(gymnasium.Env[dict[str, Array], Array]):
         plain = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in settings.items()}
         self.task = task_class.from_values(plain)
         sizes = {"obs": self.task.observation_size, "context": self.task.context_size}
-        boxes: Any = {name: Box(-_LARGEST, _LARGEST, (size,)) for name, size in sizes.items()}
-        self.observation_space = Dict(boxes)
+        space: Any = Dict({name: Box(-_LARGEST, _LARGEST, (n,)) for name, n in sizes.items()})
+        self.observation_space = space
         self.action_space = Box(-1.0, 1.0, (self.task.action_size,))
         self._simulator = self.task.simulator(1)
         self._episodes = self._steps = 0
