@@ -9,7 +9,7 @@ from nlp_ttt import corpora, hub
 from nlp_ttt.methods.finetune import FineTune
 from nlp_ttt.similarity import STSB
 from support import results, run, scores, train
-from transferbench.checkpoint import load_checkpoint
+from transferbench import load_checkpoint
 from transferbench.store import Store
 
 REAL_DATA = os.environ.get("TRANSFERBENCH_DATA")

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from transferbench.checkpoint import load_checkpoint
     from transferbench.cli import main
     from transferbench.errors import UsageError
     from transferbench.interfaces import Learner, Method, Task, Update
@@ -26,6 +27,7 @@ __all__ = [
     "Trainer",
     "Update",
     "UsageError",
+    "load_checkpoint",
     "main",
     "setting",
 ]
@@ -33,7 +35,16 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        for module_name in ("errors", "settings", "interfaces", "registry", "cli", "trainer"):
+        # The modules that import torch come last.
+        for module_name in (
+            "errors",
+            "settings",
+            "interfaces",
+            "registry",
+            "cli",
+            "checkpoint",
+            "trainer",
+        ):
             module = import_module(f"{__name__}.{module_name}")
             if hasattr(module, name):
                 return getattr(module, name)

@@ -28,7 +28,7 @@ def save_checkpoint(path: Path, state: Mapping[str, Any]) -> None:
             raise OSError(f"cannot write {path}: {error}") from None
 
 
-def load_checkpoint(path: Path) -> dict[str, Any]:
+def load_checkpoint(path: Path | str) -> dict[str, Any]:
     """The saved state, with its tensors on the CPU."""
     try:
         with safe_open(path, framework="pt") as file:

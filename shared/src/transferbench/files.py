@@ -26,7 +26,7 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def check_version(found: object, path: Path) -> None:
+def check_version(found: object, path: Path | str) -> None:
     if str(found) != str(FORMAT_VERSION):
         raise UsageError(
             f"{path} has format version {found}, and this release reads version "

@@ -76,14 +76,14 @@ _MATCHED_DISTRACTORS = {
 EXPERIMENTS = (
     _experiment(
         "ode-1d",
-        "Steer x to zero when the context sets the action's sign and gain (7.1).",
+        "Steer x to zero when the context sets the action's sign and gain (§7.1).",
         "ode",
         _FIVE,
         quick_methods=_MAIN,
     ),
     _experiment(
         "ode-2d",
-        "The same with a linear and a quadratic coefficient (7.1, F.2).",
+        "The same with a linear and a quadratic coefficient (§7.1, F.2).",
         "ode",
         _FIVE,
         interval=50_000,
@@ -92,7 +92,7 @@ EXPERIMENTS = (
     ),
     _experiment(
         "cartpole",
-        "Balance poles of unseen lengths (B.2).",
+        "Balance poles of unseen lengths (§B.2).",
         "cartpole",
         _FIVE,
         steps=900_000,
@@ -100,16 +100,16 @@ EXPERIMENTS = (
     ),
     _experiment(
         "cartpole-distractors",
-        "CartPole with context entries that are 1 in training and 0 in testing (7.2).",
+        "CartPole with context entries that are 1 in training and 0 in testing (§7.2).",
         "cartpole",
         _AWARE,
         steps=900_000,
         variants=_grid(distractors=_DISTRACTORS),
     ),
-    _experiment("ant", "Walk at unseen body densities (B.3).", "ant", _MAIN, steps=1_000_000),
+    _experiment("ant", "Walk at unseen body densities (§B.3).", "ant", _MAIN, steps=1_000_000),
     _experiment(
         "ant-distractors",
-        "Ant with context entries that are 1 in training and 0 in testing (7.3).",
+        "Ant with context entries that are 1 in training and 0 in testing (§7.3).",
         "ant",
         _AWARE,
         steps=1_000_000,
@@ -117,7 +117,7 @@ EXPERIMENTS = (
     ),
     _experiment(
         "ode-distractors",
-        "ode-1d with context entries that are 1 in training and 0 in testing (F.5).",
+        "ode-1d with context entries that are 1 in training and 0 in testing (§F.5).",
         "ode",
         _AWARE,
         variants=_grid(distractors=_DISTRACTORS),
@@ -125,7 +125,7 @@ EXPERIMENTS = (
     *(
         _experiment(
             f"{task}-gaussian-distractors",
-            "Random context entries whose mean moves from 1 to 0 at test time (7.2, F.6.1).",
+            "Random context entries whose mean moves from 1 to 0 at test time (§7.2, F.6.1).",
             task,
             _AWARE,
             variants=_grid(distractors=_DISTRACTORS),
@@ -136,7 +136,7 @@ EXPERIMENTS = (
     *(
         _experiment(
             f"{task}-matched-distractors",
-            "Random context entries with the same mean in training and testing (F.6.2).",
+            "Random context entries with the same mean in training and testing (§F.6.2).",
             task,
             _AWARE,
             variants=_MATCHED_DISTRACTORS,
@@ -146,7 +146,7 @@ EXPERIMENTS = (
     ),
     _experiment(
         "ode-one-sign",
-        "ode-1d with positive contexts only, which one policy can nearly serve (B.1).",
+        "ode-1d with positive contexts only, which one policy can nearly serve (§B.1).",
         "ode",
         _MAIN,
         steps=1_000_000,
@@ -155,27 +155,27 @@ EXPERIMENTS = (
     ),
     _experiment(
         "ode-extrapolation",
-        "A longer ode-1d, to be read on the interpolation and extrapolation splits (F.1).",
+        "A longer ode-1d, to be read on the interpolation and extrapolation splits (§F.1).",
         "ode",
         _FIVE,
         steps=500_000,
     ),
     _experiment(
         "ode-unseen",
-        "ode-1d, to be read on the shifted split, which leaves out the training contexts (F.4).",
+        "ode-1d, to be read on the shifted split, which leaves out the training contexts (§F.4).",
         "ode",
         _FIVE,
     ),
     _experiment(
         "adapter-size",
-        "The sizes of the adapter's hidden layers (E.1).",
+        "The sizes of the adapter's hidden layers (§E.1).",
         "ode",
         _ADAPTER,
         variants={"": {}, **_grid(adapter_hidden=([], [8], [16], [64], [256], [32, 32]))},
     ),
     _experiment(
         "adapter-hypernetwork",
-        "Chunked hypernetworks against plain ones (E.2).",
+        "Chunked hypernetworks against plain ones (§E.2).",
         "ode",
         _ADAPTER,
         variants={
@@ -186,21 +186,21 @@ EXPERIMENTS = (
     ),
     _experiment(
         "adapter-skip",
-        "The adapter with and without its skip connection (E.3).",
+        "The adapter with and without its skip connection (§E.3).",
         "ode",
         _ADAPTER,
         variants={"": {}, **_grid(skip=[False])},
     ),
     _experiment(
         "adapter-placement",
-        "Where in the networks the adapter sits (E.4).",
+        "Where in the networks the adapter sits (§E.4).",
         "ode",
         _ADAPTER,
         variants={"": {}, **_grid(placement=("start", "base", "end", "all"))},
     ),
     _experiment(
         "adapter-activations",
-        "Whether a ReLU comes before the adapter (E.5).",
+        "Whether a ReLU comes before the adapter (§E.5).",
         "ode",
         _ADAPTER,
         variants={
@@ -212,7 +212,7 @@ EXPERIMENTS = (
     *(
         _experiment(
             f"ode-{dimensions}d-ablations",
-            "More gating, and the adapter without its hypernetwork (F.3).",
+            "More gating, and the adapter without its hypernetwork (§F.3).",
             "ode",
             _ABLATIONS,
             interval=100_000 // dimensions,
@@ -222,7 +222,7 @@ EXPERIMENTS = (
     ),
     _experiment(
         "cartpole-noise",
-        "CartPole with a noisy context, in training and in testing (G.1).",
+        "CartPole with a noisy context, in training and in testing (§G.1).",
         "cartpole",
         _MAIN,
         steps=600_000,
@@ -231,14 +231,14 @@ EXPERIMENTS = (
     ),
     _experiment(
         "ode-divisor",
-        "ode-1d with the context scaled badly (G.2.1).",
+        "ode-1d with the context scaled badly (§G.2.1).",
         "ode",
         _PAIR,
         variants=_grid(divisor=(0.1, 1, 2, 5, 15)),
     ),
     _experiment(
         "cartpole-mass",
-        "Train on one light pole, and test on poles up to 200 times as heavy (G.2.2).",
+        "Train on one light pole, and test on poles up to 200 times as heavy (§G.2.2).",
         "cartpole",
         _MAIN,
         steps=100_000,
@@ -249,14 +249,14 @@ EXPERIMENTS = (
     ),
     _experiment(
         "ode-training-sets",
-        "ode-1d trained on narrow, one-signed and widely spread contexts (G.3).",
+        "ode-1d trained on narrow, one-signed and widely spread contexts (§G.3).",
         "ode",
         _PAIR,
         variants={name: {"train_contexts": own} for name, own in _TRAINING_SETS.items()},
     ),
     _experiment(
         "ode-overfitting",
-        "ode-2d with weak actions and only the unit contexts (G.3.1).",
+        "ode-2d with weak actions and only the unit contexts (§G.3.1).",
         "ode",
         _MAIN,
         interval=50_000,

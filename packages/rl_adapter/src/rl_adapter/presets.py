@@ -53,7 +53,7 @@ def presets(
     return {
         "smoke": Preset(steps=64, seeds=1, evaluations=1, settings={**_SMOKE, **frugal}),
         "quick": Preset(
-            steps=48_000, seeds=3, evaluations=6, methods=quick_methods, settings=quick
+            steps=72_000, seeds=3, evaluations=6, methods=quick_methods, settings=quick
         ),
         "standard": Preset(
             steps=_STANDARD_STEPS.get(task, 100_000), seeds=5, evaluations=10, settings=standard

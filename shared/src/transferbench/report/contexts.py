@@ -66,6 +66,10 @@ def _draw_curves(
                 lines[name] = band(axes, grid.test[:, 0].tolist(), points, style)
             for value in np.unique([v for grid in grids.values() for v in grid.train.flat]):
                 axes.axvline(value, color="black", ls=":", lw=0.8)
+            # Intervals over a few seeds can dwarf the scores, so the view keeps to the scores.
+            seen = np.concatenate([grid.scores[score].ravel() for grid in grids.values()])
+            room = 0.05 * np.ptp(seen) or 1.0
+            axes.set_ylim(seen.min() - room, seen.max() + room)
             axes.set(xlabel=first.variables[0], ylabel=score)
             legend(axes, lines)
 
