@@ -46,13 +46,12 @@ def _experiment(
     variants: Variants | None = None,
     **settings: Any,
 ) -> Experiment:
-    wide = task == "ant" or settings.get("dimensions", 1) > 1
     return Experiment(
         name=name,
         summary=summary,
         task=task,
         methods=methods,
-        presets=presets(task, steps, interval, quick_methods=quick_methods, wide=wide),
+        presets=presets(task, steps, interval, quick_methods),
         settings=settings,
         variants=variants or {"": {}},
     )

@@ -27,29 +27,19 @@ _QUICK = {
     "temperature_lr": 3e-3,
     "polyak": 0.02,
 }
-# The paper's rates and discount, untuned, on smaller networks and batches.
-_STANDARD = {"width_scale": 1 / 4, "batch_size": 128, "envs": _STEPS_PER_UPDATE}
 _STANDARD_STEPS = {"ode": 200_000, "ant": 400_000}
 # One evaluation on the paper's 200 densities would cost more physics than the whole training.
 _FEW_DENSITIES = {"test_axes": ((0.5, 5, 20, 35, 55, 75, 100),), "test_episodes": 3}
 
 
 def presets(
-    task: str,
-    paper_steps: int,
-    paper_interval: int,
-    *,
-    quick_methods: tuple[str, ...],
-    wide: bool,
+    task: str, paper_steps: int, paper_interval: int, quick_methods: tuple[str, ...]
 ) -> dict[PresetName, Preset]:
-    """`paper_interval` is the number of steps between the paper's evaluations.
-
-    `wide` doubles the networks of `standard`, for tasks with more to learn.
-    """
+    """`paper_interval` is the number of steps between the paper's evaluations."""
     frugal: dict[str, Any] = _FEW_DENSITIES if task == "ant" else {}
     # The ODE can be solved in a step or two, so a short horizon loses little.
     quick = {**_QUICK, **frugal, **({"gamma": 0.8} if task == "ode" else {})}
-    standard = {**_STANDARD, **frugal, **({"width_scale": 1 / 2} if wide else {})}
+    standard = {"envs": _STEPS_PER_UPDATE, **frugal}
     return {
         "smoke": Preset(steps=64, seeds=1, evaluations=1, settings={**_SMOKE, **frugal}),
         "quick": Preset(
