@@ -5,8 +5,7 @@ import torch
 
 from support import DEVICES, fit, resumed_history, train, trainer
 from toy import Descent, Line
-from transferbench import Learner, Update, UsageError
-from transferbench.hardware import resolve_precision
+from transferbench import Learner, Update, UsageError, hardware
 
 
 def evaluated_steps(history):
@@ -95,4 +94,12 @@ def test_gradients_are_clipped():
 @pytest.mark.parametrize(("features", "expected"), [({}, "fp32"), ({"avx512_bf16": True}, "bf16")])
 def test_auto_precision_needs_native_bf16(monkeypatch, features, expected):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
-    assert resolve_precision("auto", torch.device("cpu")) == expected
+    assert hardware.resolve_precision("auto", torch.device("cpu")) == expected
+
+
+@pytest.mark.parametrize(("quota", "cores"), [("max 100000", 8), ("150000 100000", 2)])
+def test_a_containers_quota_limits_the_cores(monkeypatch, tmp_path, quota, cores):
+    (tmp_path / "cpu.max").write_text(quota)
+    monkeypatch.setattr(hardware, "_CPU_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.setattr(hardware.os, "sched_getaffinity", lambda _: range(8), raising=False)
+    assert hardware.core_count() == cores

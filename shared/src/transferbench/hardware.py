@@ -1,17 +1,26 @@
 """Which devices and cores this machine has, and what they are fast at."""
 
+import math
 import os
 import platform
 import re
+from contextlib import suppress
+from pathlib import Path
 
 import torch
 
 from transferbench.errors import UsageError, unknown
 
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
 
 def core_count() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use. A container sees its host's, but may have a quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with suppress(OSError, ValueError):
+        quota, period = map(int, _CPU_QUOTA.read_text().split())
+        cores = min(cores or 1, math.ceil(quota / period))
+    return cores or 1
 
 
 def resolve_device(name: str) -> torch.device:
