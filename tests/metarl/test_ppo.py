@@ -99,3 +99,11 @@ def test_the_backends_agree(tmp_path):
         (row["method"], row["split"], row["metric"]) for row in results(tmp_path / "fabric")
     }
     assert {(name, "shifted", "return") for name in ("ppo", "rl2", "rl2-stacked")} <= reported
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("cell", ["rnn", "gru", "lstm"])
+def test_every_cell_learns_in_bf16(cell, device):
+    method = StackedRL2(cell=cell, hidden_size=16, trials=64, lr=0.01)
+    _, history = train(method, HiddenSign(), 12_000, precision="bf16", device=device)
+    assert history.final_scores()["source"]["return"] > 1.5

@@ -82,3 +82,14 @@ def test_the_stream_resumes_exactly(task, tmp_path, at):
         lambda own: method.test_phase(tuner, own)[0], 40, at, tmp_path / "state", evaluations=0
     )
     assert resumed.records == adapt(method, tuner)[1].records
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_bf16_adapts_as_fp32_does(task, device):
+    method, own = TTT(test_steps=2), trainer(precision="bf16", device=device)
+    tuner = method.learner(task, own, 1)
+    arguments = (method, tuner.model, tuner.tokenizer, tuner.inputs["source"], (0, 0.05), 0)
+    unadapted, exact = adapted_logits(*arguments)
+    with own.autocast():
+        _, rounded = adapted_logits(*arguments)
+    assert (rounded - exact).abs().mean() < 0.2 * (unadapted - exact).abs().mean()

@@ -129,7 +129,8 @@ def sign_task_score(method, **options):
     task = ODE(train_contexts=(-1.5, 1.5), test_axes=((-1.5, 1.5),), divisor=(1.5,), horizon=1)
     rates = {"actor_lr": 1e-3, "critic_lr": 3e-3, "temperature_lr": 1e-2, "gamma": 0.0}
     small = method(width_scale=0.25, batch_size=64, envs=8, warmup_steps=2000, **rates)
-    return train(small, task, 10_000, **options)[1].final_scores()["source"]["aer"]
+    _, history = train(small, task, 10_000, seeds=range(3), **options)
+    return sum(history.final_scores(index)["source"]["aer"] for index in range(3)) / 3
 
 
 @pytest.mark.parametrize("device", DEVICES)
