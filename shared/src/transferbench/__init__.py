@@ -4,7 +4,7 @@ The names below and those of `transferbench.nn` are the public Python interface.
 first use, so that the command line starts without torch.
 """
 
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -32,20 +32,24 @@ __all__ = [
     "setting",
 ]
 
+_HOMES = {
+    "Experiment": "registry",
+    "Learner": "interfaces",
+    "Method": "interfaces",
+    "Preset": "registry",
+    "Registry": "registry",
+    "Suite": "registry",
+    "Task": "interfaces",
+    "Trainer": "trainer",
+    "Update": "interfaces",
+    "UsageError": "errors",
+    "load_checkpoint": "checkpoint",
+    "main": "cli",
+    "setting": "settings",
+}
+
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        # The modules that import torch come last.
-        for module_name in (
-            "errors",
-            "settings",
-            "interfaces",
-            "registry",
-            "cli",
-            "checkpoint",
-            "trainer",
-        ):
-            module = import_module(f"{__name__}.{module_name}")
-            if hasattr(module, name):
-                return getattr(module, name)
+    if name in _HOMES:
+        return resolve_name(f"{__name__}.{_HOMES[name]}:{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

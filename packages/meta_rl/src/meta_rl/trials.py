@@ -94,20 +94,16 @@ class Player:
 
             # Only trials still under way cost any physics.
             outcome = simulator.step(live, actions[live])
-            trials.live[t, live], trials.sensed[t], trials.episode[t, live] = (
-                True,
-                sensed,
-                episode[live],
-            )
+            trials.live[t, live] = True
+            trials.sensed[t] = sensed
+            trials.episode[t, live] = episode[live]
             trials.clock[t] = np.column_stack([ages / family.horizon, episode / family.episodes])
             sensed[live] = np.column_stack([outcome.observation, outcome.reward])
             ages[live] += 1
             trials.followers[t] = self.moments.standardise(sensed)[:, :-1]
             trials.rewards[t, live] = outcome.reward
-            trials.terminated[t, live], trials.unstable[t, live] = (
-                outcome.terminated,
-                outcome.unstable,
-            )
+            trials.terminated[t, live] = outcome.terminated
+            trials.unstable[t, live] = outcome.unstable
             ended = trials.ended[t] = trials.terminated[t] | (ages >= family.horizon)
 
             if ended.any():

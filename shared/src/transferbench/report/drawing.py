@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 from transferbench.report.summary import Section, Series
 from transferbench.statistics import Estimate
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
+# Grey, six of Okabe and Ito's colours for colour-blind readers, and a dark wine.
 _COLOURS = ("#555555", "#E69F00", "#009E73", "#CC79A7", "#0072B2", "#D55E00", "#56B4E9", "#882255")
 _DASHES = ("-", "--", ":", "-.")
 _LOOK: dict[Any, Any] = {

@@ -4,7 +4,6 @@ Actor and critics share their trunks across the training contexts and have a lin
 A predictor learns to map a context to its actor head, and supplies the head at test time.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -12,6 +11,7 @@ from torch import Tensor, nn
 
 from rl_adapter.agent import Agent, Batch, SoftActorCritic
 from rl_adapter.collector import Collector
+from rl_adapter.evaluation import Policy
 from rl_adapter.networks import ContextNetwork, sample_action
 from rl_adapter.task import ContextTask
 from transferbench import Learner, Trainer, Update, UsageError, setting
@@ -136,7 +136,7 @@ class FLAPLearner(Agent):
         losses = {"critic": critic_loss, "actor": actor_loss, "predictor": predictor_loss}
         return {f"{name}_loss": loss for name, loss in losses.items()}
 
-    def test_policy(self, contexts: Tensor) -> Callable[[Tensor, int], Tensor]:
+    def test_policy(self, contexts: Tensor) -> Policy:
         """As in the authors' code, the first training context's head takes the opening action."""
         actor = self.actor
         opening, predicted = actor.means.vectors[:, :1], self.predictor(contexts)
