@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import DEVICES, assert_close, parameter_count
-from transferbench.nn import DecisionAdapter, GroupedAdapter, stack, stacked_mlp
+from transferbench.nn import DecisionAdapter, GroupedAdapter, StackedLinear, stack, stacked_mlp
 from transferbench.nn.hypernetwork import ChunkedHypernetwork, fit_width
 
 
@@ -66,3 +66,13 @@ def test_stacked_networks_compute_what_their_members_do():
     members, x = [stacked_mlp(3, 5, 2) for _ in range(3)], torch.randn(3, 4, 3)
     apart = torch.cat([member(own[None]) for member, own in zip(members, x, strict=True)])
     assert_close(stack(members)(x), apart)
+
+
+@given(inputs=st.integers(1, 4), outputs=st.integers(1, 40), rows=st.integers(1, 6))
+def test_a_layer_of_any_shape_is_the_plain_affine_map(inputs, outputs, rows):
+    layer = stack([StackedLinear(inputs, outputs) for _ in range(2)]).double()
+    x = torch.randn(2, rows, inputs).double().requires_grad_()
+    fast, plain = layer(x), x @ layer.weight + layer.bias
+    assert_close(fast, plain)
+    wanted = [x, layer.weight, layer.bias]
+    assert_close(*(torch.autograd.grad(y.square().sum(), wanted) for y in (fast, plain)))

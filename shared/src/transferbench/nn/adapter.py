@@ -56,7 +56,9 @@ class GroupedAdapter(nn.Module):
 
     def generate(self, context: Tensor) -> Weights:
         """The weights for contexts `[members, groups, context_size]`."""
-        parts = self.hypernetwork(context).flatten(0, 1).split(self._sizes, dim=1)
+        values = self.hypernetwork(context).flatten(0, 1)
+        # Slicing the spare values off first would copy the whole gradient once more.
+        *parts, _ = values.split([*self._sizes, values.shape[1] - sum(self._sizes)], dim=1)
         return [
             (weight.unflatten(1, (outputs, inputs)).mT, bias.unsqueeze(1))
             for (inputs, outputs), weight, bias in zip(

@@ -15,7 +15,7 @@ class ChunkedHypernetwork(nn.Module):
     """Emits `outputs` values a chunk at a time, from the context and a learned chunk embedding.
 
     It is sized to have about `budget` parameters. It maps `[members, contexts, context_size]`
-    to `[members, contexts, outputs]`.
+    to `[members, contexts, values]`: whole chunks, of which the first `outputs` values count.
     """
 
     def __init__(self, context_size: int, outputs: int, budget: int) -> None:
@@ -24,7 +24,6 @@ class ChunkedHypernetwork(nn.Module):
         chunk_size = _CHUNK_PER_UNIT * width
         hidden = [width] if _size(1, context_size, budget) >= budget else [width, width]
         chunks = math.ceil(outputs / chunk_size)
-        self.outputs = outputs
         self.embeddings = nn.Parameter(torch.randn(1, chunks, _EMBEDDING_SIZE))
         self.network = stacked_mlp(
             _EMBEDDING_SIZE + context_size, *hidden, chunk_size, closing_relu=False
@@ -34,7 +33,7 @@ class ChunkedHypernetwork(nn.Module):
         embeddings = self.embeddings.unsqueeze(1).expand(-1, context.shape[1], -1, -1)
         contexts = context.unsqueeze(2).expand(-1, -1, embeddings.shape[2], -1)
         chunks = self.network(torch.cat([embeddings, contexts], dim=-1))
-        return chunks.flatten(2)[..., : self.outputs]
+        return chunks.flatten(2)
 
 
 def fit_width(context_size: int, budget: int) -> int:

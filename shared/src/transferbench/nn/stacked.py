@@ -11,8 +11,11 @@ from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
+
+_WIDENING = 8
 
 
 class StackedLinear(nn.Module):
@@ -26,7 +29,13 @@ class StackedLinear(nn.Module):
         self.relu = relu
 
     def forward(self, x: Tensor) -> Tensor:
-        y = torch.baddbmm(self.bias, x.reshape(len(x), -1, x.shape[-1]), self.weight)
+        rows = x.reshape(len(x), -1, x.shape[-1])
+        _, inputs, outputs = self.weight.shape
+        if outputs >= _WIDENING * inputs and rows.shape[1] > inputs:
+            # Writing the output is most of the cost here, and `baddbmm` writes it twice.
+            y = torch.bmm(pad(rows, (0, 1), value=1), torch.cat([self.weight, self.bias], dim=1))
+        else:
+            y = torch.baddbmm(self.bias, rows, self.weight)
         return (y.relu_() if self.relu else y).view(*x.shape[:-1], -1)
 
 
