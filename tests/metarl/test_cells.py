@@ -2,7 +2,9 @@ import pytest
 import torch
 
 from meta_rl.cells import stacked_cell
-from support import DEVICES, assert_close
+from meta_rl.envs.walkers import HopperParams
+from meta_rl.methods.rl2 import RL2, MatchedRL2, StackedRL2
+from support import DEVICES, assert_close, parameter_count
 
 INPUTS, UNITS = [3, 2, 1, 1], [4, 2, 3, 1]
 
@@ -49,3 +51,40 @@ def test_the_fused_cell_follows_the_equations_even_after_training(kind, device):
         fused.sum().backward()
         assert_close([weight.grad for weight in cell.parameters()], list(expected), tolerance)
         optimizer.step()
+
+
+@pytest.mark.parametrize("kind", ["rnn", "gru", "lstm"])
+@pytest.mark.parametrize("separate", [False, True])
+def test_a_reward_reaches_its_own_block_first(kind, separate):
+    cell, sequence = stacked_cell(kind, INPUTS, UNITS, separate), torch.randn(2, 1, 7)
+    nudged = sequence.clone()
+    nudged[0, 0, 5] += 1
+    now, later = (
+        [bool(block.any()) for block in change.split(UNITS, dim=-1)]
+        for change in cell(nudged)[0] != cell(sequence)[0]
+    )
+    assert now == [False, False, True, False]
+    assert later == (now if separate else [True] * 4)
+
+
+@pytest.mark.parametrize("kind", ["rnn", "gru", "lstm"])
+def test_the_matched_cell_is_the_nearest_in_size(kind):
+    family = HopperParams()
+    stacked = StackedRL2(cell=kind).policy(family)
+    wanted = parameter_count(stacked) - sum((mask == 0).sum() for mask in stacked.buffers())
+    size = MatchedRL2(cell=kind).policy(family).core.hidden_size
+    narrower, matched, wider = (
+        abs(parameter_count(RL2(cell=kind, hidden_size=own).policy(family)) - wanted)
+        for own in (size - 1, size, size + 1)
+    )
+    assert matched <= min(narrower, wider)
+
+
+@pytest.mark.parametrize(
+    ("name", "columns"),
+    [("state", range(11)), ("action", [11, 12, 13]), ("reward", [14]), ("done", [15])],
+)
+def test_a_zeroed_input_is_the_only_one_without_effect(name, columns):
+    inputs = torch.randn(3, 2, 16, requires_grad=True)
+    StackedRL2(zeroed_input=name).policy(HopperParams())(inputs)[0].sum().backward()
+    assert (inputs.grad == 0).all(dim=(0, 1)).nonzero().flatten().tolist() == list(columns)

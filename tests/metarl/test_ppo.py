@@ -4,106 +4,74 @@ import numpy as np
 import pytest
 import torch
 
-from meta_rl.envs.cheetah import CheetahDirection
-from meta_rl.family import Outcome, Simulator, TaskFamily
-from meta_rl.ppo import PPO
-from meta_rl.rl2 import RL2, StackedRL2
-from support import DEVICES, assert_close, results, resumed_history, run, scores, train, trainer
+from meta_rl.envs.walkers import HopperParams
+from meta_rl.methods.embedding import EmbeddingRL2, SystemIdentification
+from meta_rl.methods.memoryless import PPO, Oracle
+from meta_rl.methods.rl2 import RL2, StackedRL2
+from sign import HiddenSign, SignSimulator
+from support import DEVICES, resumed_history, train
 
-
-@dataclass(frozen=True, kw_only=True)
-class HiddenSign(TaskFamily):
-    """Pays the action times a sign that only rewards reveal. `falls` ends episodes at sign -1."""
-
-    horizon: int = 3
-    falls: bool = False
-    observation_size = action_size = 1
-
-    def simulator(self, count):
-        return SignSimulator(count, self.falls)
-
-    def draw_tasks(self, count, split, rng):
-        return np.resize([1.0, -1.0], (count, 1))
-
-    def parse_task(self, value):
-        return np.array([value])
-
-
-class SignSimulator(Simulator):
-    def __init__(self, count, falls):
-        self.signs, self.falls = np.ones(count), falls
-
-    def set_tasks(self, ids, tasks):
-        self.signs[ids] = tasks[:, 0]
-
-    def reset(self, ids, rng):
-        return np.zeros((len(ids), 1))
-
-    def step(self, ids, actions):
-        reward, fallen = self.signs[ids] * actions[:, 0].clip(-1, 1), self.signs[ids] < 0
-        return Outcome(np.zeros((len(ids), 1)), reward, fallen & self.falls, fallen & False, {})
+SMALL = {"hidden_size": 16, "trials": 64, "lr": 0.01}
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("method", "low", "high"), [(RL2, 2, 3), (StackedRL2, 2, 3), (PPO, 0, 0)])
-def test_only_memory_finds_the_hidden_sign(method, low, high, device):
-    small = method(hidden_size=16, trials=64, lr=0.01)
-    _, history = train(small, HiddenSign(), 25_000, device=device)
-    assert low - 1e-6 <= history.final_scores()["source"]["return"] <= high + 1e-6
+@pytest.mark.parametrize(
+    ("method", "first", "second"),
+    [(PPO, 0, 0), (RL2, 2, 3), (StackedRL2, 2, 3), (EmbeddingRL2, 2, 3), (Oracle, 3, 3)],
+)
+def test_the_hidden_sign_costs_memory_one_step_and_the_oracle_none(method, first, second, device):
+    scores = train(method(**SMALL), HiddenSign(), 20_000, device=device)[1].final_scores()["source"]
+    assert (scores["return_episode_1"], scores["return"]) == pytest.approx((first, second), abs=0.4)
 
 
-def played(family):
-    learner = RL2(hidden_size=8, trials=2).learner(family, trainer(), 1)
-    tasks = family.draw_tasks(2, "source", learner.rng)
-    return learner, learner.player.play(learner.simulator, tasks, learner.rng, sample=True)
+def test_supervision_alone_teaches_the_embedding_the_task():
+    method = SystemIdentification(**SMALL, detach_embedding=True)
+    learner, history = train(method, HiddenSign(), 20_000)
+    assert history.final_scores()["source"]["r2"] > 0.9
+    curve = next(plot for plot in learner.outputs(0)["plots"] if plot.get("y", "-")[0] == "R²")
+    assert curve["y"][1][0] <= 0  # Nothing can be known before the first reward.
+    action = learner.policy(torch.randn(2, 1, 4))[0][..., 0].sum()
+    cell = list(learner.policy.core.parameters())
+    assert not any(grad.any() for grad in torch.autograd.grad(action, cell))
 
 
-def test_a_trial_feeds_back_its_last_action_reward_and_ending():
-    _, trials = played(HiddenSign(falls=True))
-    assert trials.live.sum(axis=0).tolist() == [6, 2]
-    assert trials.episode[:, 0].tolist() == [0, 0, 0, 1, 1, 1]
-    _, action, reward, done = trials.inputs[:, 0].T
-    assert action == pytest.approx([0, *trials.actions[:-1, 0, 0]])
-    assert reward == pytest.approx([0, *trials.rewards[:-1, 0]])
-    assert done.tolist() == [0, 0, 0, 1, 0, 0]
-    assert trials.returns()[:, 1] == pytest.approx(trials.rewards[:2, 1])
+@dataclass(frozen=True, kw_only=True)
+class HiddenButton(HiddenSign):
+    discrete, action_size = True, 2
+
+    def simulator(self, count):
+        return ButtonSimulator(count, "")
 
 
-def test_a_whole_trial_in_one_call_equals_step_by_step():
-    learner, trials = played(HiddenSign())
-    inputs, memory, means = torch.tensor(trials.inputs), None, []
-    for step in inputs:
-        mean, memory = learner.policy(step[None], memory)
-        means.append(mean)
-    assert_close(learner.policy(inputs)[0], torch.cat(means))
+class ButtonSimulator(SignSimulator):
+    def step(self, ids, actions):
+        return super().step(ids, actions[:, :1] - actions[:, 1:])
 
 
-def test_the_first_epoch_sees_the_policy_that_played():
-    learner, trials = played(HiddenSign(falls=True))
-    metrics = learner.learn(learner.prepare(trials))
-    assert (metrics["kl"], metrics["policy_loss"]) == pytest.approx((0, 0), abs=1e-6)
-
-
-def test_resuming_is_exact(tmp_path):
-    method, family = StackedRL2(trials=2), CheetahDirection(horizon=10, test_trials=2)
-    resumed = resumed_history(lambda own: method.learner(family, own, 160), 160, 80, tmp_path / "s")
-    assert resumed.records == train(method, family, 160, evaluations=2)[1].records
-
-
-def test_the_backends_agree(tmp_path):
-    pinned = ("--suite", "metarl", "--set", "hidden_size=16", "--set", "epochs=2")
-    for backend in ("fabric", "accelerate"):
-        assert run(tmp_path / backend, *pinned, "--backend", backend) == 0
-    assert scores(tmp_path / "fabric") == scores(tmp_path / "accelerate")
-    reported = {
-        (row["method"], row["split"], row["metric"]) for row in results(tmp_path / "fabric")
-    }
-    assert {(name, "shifted", "return") for name in ("ppo", "rl2", "rl2-stacked")} <= reported
+def test_discrete_actions_are_learned_too():
+    scores = train(RL2(**SMALL), HiddenButton(), 12_000)[1].final_scores()["source"]
+    assert (scores["return_episode_1"], scores["return"]) == (2, 3)
 
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("cell", ["rnn", "gru", "lstm"])
 def test_every_cell_learns_in_bf16(cell, device):
-    method = StackedRL2(cell=cell, hidden_size=16, trials=64, lr=0.01)
+    method = StackedRL2(cell=cell, **SMALL)
     _, history = train(method, HiddenSign(), 12_000, precision="bf16", device=device)
     assert history.final_scores()["source"]["return"] > 1.5
+
+
+def test_nan_from_a_simulator_is_counted_and_never_trained_on():
+    learner, history = train(RL2(hidden_size=8, trials=2), HiddenSign(fate="nan"), 50)
+    scores = history.final_scores()
+    assert history.failures == [None]
+    assert scores["source"]["unstable_episodes"] == 40  # Both episodes of half the 40 trials.
+    assert scores["training"]["unstable_episodes"] >= 2
+    assert all(weight.isfinite().all() for weight in learner.policy.parameters())
+    assert np.isfinite(learner.input_moments.variance).all()
+
+
+def test_resuming_is_exact(tmp_path):
+    method, family = StackedRL2(trials=2), HopperParams(horizon=30, test_trials=2)
+    resumed = resumed_history(lambda own: method.learner(family, own, 400), 400, 80, tmp_path / "s")
+    assert resumed.records == train(method, family, 400, evaluations=2)[1].records

@@ -1,7 +1,7 @@
 """A benchmark for methods that adapt to unseen conditions.
 
-The names below and those of `transferbench.nn` are the public Python interface. They load on
-first use, so that the command line starts without torch.
+The names below and those of `transferbench.nn` and `transferbench.plots` are the public Python
+interface. They load on first use, so that the command line starts without torch.
 """
 
 from pkgutil import resolve_name
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from transferbench.errors import UsageError
     from transferbench.interfaces import Learner, Method, Task, Update
     from transferbench.registry import Experiment, Preset, Registry, Suite
+    from transferbench.saved import load_run
     from transferbench.settings import setting
     from transferbench.trainer import Trainer
 
@@ -28,6 +29,7 @@ __all__ = [
     "Update",
     "UsageError",
     "load_checkpoint",
+    "load_run",
     "main",
     "setting",
 ]
@@ -44,6 +46,7 @@ _HOMES = {
     "Update": "interfaces",
     "UsageError": "errors",
     "load_checkpoint": "checkpoint",
+    "load_run": "saved",
     "main": "cli",
     "setting": "settings",
 }

@@ -19,6 +19,7 @@ _COMMANDS = {
     "run": "train an experiment's runs, then report on them",
     "list": "show the suites, experiments and methods",
     "report": "rebuild results.csv and report.html from a folder of runs",
+    "render": "film a finished metarl run",
 }
 _RUN_FLAGS = {
     "--suite": ("NAME", "rl, metarl, nlp or all (required)"),
@@ -52,6 +53,8 @@ def main(argv: Sequence[str] | None = None, plugins: Iterable[Plugin] = ()) -> i
             _list(discover(plugins), values.get("suite", ALL_SUITES))
         elif command == "report":
             _report(Path(values["dir"]))
+        elif command == "render":
+            _render(Path(values["run"]), values.get("out"), plugins)
         elif not _run(values, discover(plugins)):
             return 1
     except UsageError as error:
@@ -77,7 +80,7 @@ def _parse(argv: list[str]) -> dict[str, Any]:
         raise unknown("command", argv[0], _COMMANDS)
     parser = _Parser(prog="transferbench", description="Benchmark adaptation to unseen conditions.")
     commands = parser.add_subparsers(dest="command", required=True)
-    run, listing, report = (
+    run, listing, report, render = (
         commands.add_parser(
             name,
             help=text,
@@ -93,6 +96,8 @@ def _parse(argv: list[str]) -> dict[str, Any]:
     run.add_argument("--dry-run", action="store_true", help="list the runs, and train nothing")
     listing.add_argument("--suite", metavar="NAME", help="show this suite only")
     report.add_argument("dir", metavar="DIR", help="the --out folder of `run`")
+    render.add_argument("run", metavar="RUN", help="a run's folder, called seed-N")
+    render.add_argument("--out", metavar="FILE", help="default: RUN/video.mp4")
     namespace, extra = parser.parse_known_args(argv)
     if extra and namespace.command == "run" and extra[0].startswith("-"):
         raise unknown("flag", extra[0].partition("=")[0], [*_RUN_FLAGS, "--set", "--dry-run"])
@@ -125,6 +130,14 @@ def _report(folder: Path) -> None:
         raise UsageError(f"{folder} holds no runs. Give the --out folder of `transferbench run`.")
     with store.locked():
         write_report(store)
+
+
+def _render(folder: Path, out: str | None, plugins: Iterable[Plugin]) -> None:
+    from transferbench.saved import render
+
+    path = Path(out).expanduser() if out else folder / "video.mp4"
+    render(folder, path, plugins)
+    print(f"Video: {path}")
 
 
 def _list(registry: Registry, name: str) -> None:

@@ -16,7 +16,7 @@ FORMAT_VERSION = 1
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.partial")
+    scratch = path.with_name(f".partial.{path.name}")
     try:
         yield scratch
         with scratch.open("rb+") as written:

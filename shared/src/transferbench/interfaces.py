@@ -5,8 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
+from transferbench.errors import UsageError
 from transferbench.settings import Settings
 
 if TYPE_CHECKING:
@@ -38,6 +39,13 @@ class Update:
     metrics: Mapping[str, Any] = field(default_factory=dict)
 
 
+class Video(NamedTuple):
+    """`frames` are RGB bytes, `[height, width, 3]`."""
+
+    frames: Iterable[Any]
+    frames_per_second: float
+
+
 class Learner(ABC):
     """A model in training, for all the seeds of one trainer."""
 
@@ -57,9 +65,19 @@ class Learner(ABC):
         """What the finished run of the `index`-th seed keeps as its checkpoint."""
         return {name: part.state_dict() for name, part in self.parts().items()}
 
+    def load_model_state(self, state: Mapping[str, Any]) -> None:
+        """Take up what `model_state` returned. The learner has one seed."""
+        parts = self.parts()
+        for name, own in state.items():
+            parts[name].load_state_dict(own)
+
     def outputs(self, index: int) -> Mapping[str, Iterable[Mapping[str, Any]]]:
         """Details of that seed's latest evaluation, by name. Each becomes `<name>.jsonl`."""
         return {}
+
+    def video(self) -> Video:
+        """The model at work, for `transferbench render`."""
+        raise UsageError("this run has nothing to film. Runs of the metarl suite do.")
 
 
 @dataclass(frozen=True, kw_only=True)

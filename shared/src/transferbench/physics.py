@@ -14,6 +14,8 @@ import numpy as np
 from mujoco.batch import Batch
 from numpy.typing import NDArray
 
+from transferbench.errors import UsageError
+
 Array = NDArray[Any]
 
 _INSTABILITIES = slice(
@@ -53,6 +55,7 @@ class Robots:
         self._controls = self.batch.bind("ctrl")
         self._frame_skip = frame_skip
         self._scaled: set[str] = set()
+        self._renderer: Any = None
 
     def scale(self, ids: Array, multipliers: dict[str, Array]) -> None:
         """Set model fields to their nominal values times `multipliers`, `[len(ids), ...]`."""
@@ -79,6 +82,21 @@ class Robots:
         unstable = self.batch.warning[ids, _INSTABILITIES, 1].any(axis=1)
         velocity = (self.qpos[ids, 0] - start) / self.control_seconds
         return np.where(unstable, 0.0, velocity), unstable
+
+    def picture(self, index: int) -> Array:
+        """One robot, seen by the camera that follows it, in RGB bytes."""
+        if self._renderer is None:
+            try:
+                self._renderer = mujoco.Renderer(self.model, height=368, width=480)
+            except Exception as error:
+                raise UsageError(
+                    f"MuJoCo cannot draw here ({error}). Without a display, install OSMesa "
+                    "(Debian's libosmesa6) and set MUJOCO_GL=osmesa."
+                ) from None
+        data = self.batch.get_data(index)
+        mujoco.mj_forward(self.model, data)
+        self._renderer.update_scene(data, camera="track")
+        return self._renderer.render()
 
     def state_dict(self) -> dict[str, Any]:
         fields = {name: self.batch.expand(name).copy() for name in sorted(self._scaled)}

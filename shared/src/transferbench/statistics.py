@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 FEWEST_SEEDS = 3
@@ -24,8 +26,13 @@ def estimate(values: Sequence[float]) -> Estimate:
     A percentile bootstrap never reaches beyond the values that it is given, so with three seeds
     its "95%" interval would hold the true mean at most three times in four.
     """
-    count, mean = len(values), float(np.mean(values))
+    return estimates(np.array(values)[:, None])[0]
+
+
+def estimates(table: NDArray[Any]) -> list[Estimate]:
+    """`estimate` for each column of `[seeds, points]`."""
+    count, means = len(table), table.mean(axis=0).tolist()
     if count < FEWEST_SEEDS:
-        return Estimate(mean, None)
-    standard_error = np.std(values, ddof=1) / np.sqrt(count)
-    return Estimate(mean, float(stdtrit(count - 1, (1 + CONFIDENCE) / 2) * standard_error))
+        return [Estimate(mean, None) for mean in means]
+    margins = stdtrit(count - 1, (1 + CONFIDENCE) / 2) * table.std(axis=0, ddof=1) / np.sqrt(count)
+    return list(map(Estimate, means, margins.tolist()))

@@ -1,44 +1,30 @@
 """The plugin that registers the `metarl` suite. It imports neither torch nor MuJoCo."""
 
-from transferbench import Experiment, Preset, Registry, Suite
+from meta_rl.experiments import EXPERIMENTS
+from transferbench import Registry, Suite
 
+_TASKS = {
+    "cheetah-direction": "cheetah:CheetahDirection",
+    "cheetah-velocity": "cheetah:CheetahVelocity",
+    "cheetah-ranges": "cheetah:CheetahRanges",
+    "hopper-params": "walkers:HopperParams",
+    "hopper-ranges": "walkers:HopperRanges",
+    "walker-params": "walkers:WalkerParams",
+    "point-goal": "point:PointGoal",
+    "maze": "maze:Maze",
+}
 _METHODS = {
-    "ppo": ("ppo:PPO", "no memory: domain randomisation"),
+    "ppo": ("memoryless:PPO", "no memory: domain randomisation"),
     "rl2": ("rl2:RL2", "a recurrent policy that reads state, action, reward and done"),
     "rl2-stacked": ("rl2:StackedRL2", "the same, with a block of units for each of the four"),
+    "rl2-matched": ("rl2:MatchedRL2", "rl2 with as few parameters as rl2-stacked"),
+    "rl2-embedding": ("embedding:EmbeddingRL2", "acts on the state and a recurrent embedding"),
+    "rl2-sysid": ("embedding:SystemIdentification", "that embedding also predicts the task"),
+    "oracle": ("memoryless:Oracle", "no memory, but told the task"),
 }
-
-# Small batches and a short credit horizon, shared by all methods. The defaults are the paper's.
-_FRUGAL = {
-    "trials": 40,
-    "minibatches": 4,
-    "lr": 2e-3,
-    "gamma": 0.97,
-    "gae_lambda": 0.9,
-    "initial_log_std": -0.5,
-}
-
-CHEETAH_DIRECTION = Experiment(
-    name="cheetah-direction",
-    summary="HalfCheetah must find out which way to run; shifted changes power, mass and friction.",
-    task="cheetah-direction",
-    methods=tuple(_METHODS),
-    presets={
-        "smoke": Preset(
-            steps=320,
-            seeds=1,
-            evaluations=1,
-            settings={"trials": 4, "horizon": 20, "test_trials": 2},
-        ),
-        "quick": Preset(
-            steps=480_000,
-            seeds=3,
-            evaluations=6,
-            settings={**_FRUGAL, "trials": 20, "lr": 3e-3, "test_trials": 10},
-        ),
-        "standard": Preset(steps=5_000_000, seeds=5, evaluations=10, settings=_FRUGAL),
-        "paper": Preset(steps=20_000_000, seeds=5, evaluations=20),
-    },
+_METRICS = (
+    *("return", "return_episode_1", "distance", "falls", "r2", "tracking_error"),
+    *("settling_steps", "return_memory_reset", "unstable_episodes"),
 )
 
 
@@ -48,11 +34,13 @@ def register(registry: Registry) -> None:
             name="metarl",
             summary="RL², which infers the task from memory",
             step_unit="environment steps",
-            metrics=("return", "return_episode_1"),
-            default_experiment=CHEETAH_DIRECTION.name,
+            metrics=_METRICS,
+            default_experiment=EXPERIMENTS[0].name,
         )
     )
-    registry.add_task("metarl", "cheetah-direction", "meta_rl.envs.cheetah:CheetahDirection")
+    for name, target in _TASKS.items():
+        registry.add_task("metarl", name, f"meta_rl.envs.{target}")
     for name, (target, summary) in _METHODS.items():
-        registry.add_method("metarl", name, f"meta_rl.{target}", summary)
-    registry.add_experiment("metarl", CHEETAH_DIRECTION)
+        registry.add_method("metarl", name, f"meta_rl.methods.{target}", summary)
+    for experiment in EXPERIMENTS:
+        registry.add_experiment("metarl", experiment)

@@ -1,11 +1,8 @@
-"""PPO (Schulman et al., 2017) on whole trials. Without memory, it is domain randomisation.
-
-A minibatch is a set of trials, and goes through each network in one call. Padding comes only
-after a trial's end, so it never reaches a real step's memory.
-"""
+"""PPO (Schulman et al., 2017) on whole trials. A minibatch is a set of trials."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,13 +11,15 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Adam
 
-from meta_rl.advantages import discounted_sums, episode_advantages, trial_advantages
-from meta_rl.family import Array, TaskFamily
-from meta_rl.networks import Memoryless, Policy, Readout
+from meta_rl.advantages import advantages, discounted_sums
+from meta_rl.evaluation import Evaluation
+from meta_rl.family import Array, Simulator, TaskFamily
+from meta_rl.networks import Policy, Readout
+from meta_rl.player import Player
 from meta_rl.scaling import Moments
-from meta_rl.trials import Player, Trials
+from meta_rl.trials import Sequences, Trials
 from transferbench import Learner, Method, Trainer, Update, UsageError, setting
-from transferbench.interfaces import Scores, Stateful
+from transferbench.interfaces import Scores, Stateful, Video
 
 MOST_BATCH_STEPS = 10_000_000
 
@@ -42,17 +41,30 @@ class TrialPPO(Method):
     max_grad_norm: float = setting(0.5, above=0)
 
     @property
-    @abstractmethod
-    def has_memory(self) -> bool:
-        """With memory, PPO maximises the trial's return; without, each episode's."""
+    def spans_episodes(self) -> bool:
+        """Whether PPO maximises the trial's return, or else each episode's."""
+        return False
 
     @abstractmethod
     def policy_core(self, family: TaskFamily) -> nn.Module:
-        """Called as `nn.RNN` is, on `Trials.inputs`, and giving `hidden_size` features."""
+        """A core, as `networks` describes it, on `Trials.inputs`."""
 
     @abstractmethod
     def critic_core(self, family: TaskFamily) -> nn.Module:
         """The same, on `Trials.inputs` followed by `Trials.clock`."""
+
+    def policy(self, family: TaskFamily) -> Policy:
+        return Policy(self.policy_core(family), family, self.initial_log_std)
+
+    def auxiliary_loss(self, guess: Tensor, labels: Tensor) -> Tensor | float:
+        """A term for the policy's loss, from its guesses at the task and the true labels."""
+        return 0.0
+
+    def simulator(self, family: TaskFamily, count: int) -> Simulator:
+        return family.simulator(count)
+
+    def state_size(self, family: TaskFamily) -> int:
+        return family.observation_size
 
     def check(self, task: TaskFamily) -> None:
         if self.minibatches > self.trials:
@@ -70,25 +82,8 @@ class TrialPPO(Method):
         return PPOLearner(self, task, trainer)
 
 
-@dataclass(frozen=True, kw_only=True)
-class PPO(TrialPPO):
-    """The baseline, which sees only the present state."""
-
-    layers: int = setting(2, at_least=1, at_most=16)
-
-    @property
-    def has_memory(self) -> bool:
-        return False
-
-    def policy_core(self, family: TaskFamily) -> nn.Module:
-        return Memoryless(family.observation_size, [self.hidden_size] * self.layers)
-
-    def critic_core(self, family: TaskFamily) -> nn.Module:
-        return self.policy_core(family)
-
-
 class Batch(NamedTuple):
-    """Tensors `[time, trials, ...]`."""
+    """A row for each step of `Trials`."""
 
     inputs: Tensor
     critic_inputs: Tensor
@@ -96,92 +91,128 @@ class Batch(NamedTuple):
     log_probs: Tensor
     advantages: Tensor
     value_targets: Tensor
-    live: Tensor
+    labels: Tensor
+
+
+class Tally(Counter[str]):
+    """Counts of events in training."""
+
+    def state_dict(self) -> dict[str, int]:
+        return dict(self)
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self.clear()
+        self.update(state)
 
 
 class PPOLearner(Learner):
     def __init__(self, method: TrialPPO, family: TaskFamily, trainer: Trainer) -> None:
         self.method, self.family, self.trainer = method, family, trainer
         (self.rng,) = trainer.rngs
-        hidden, log_std = method.hidden_size, method.initial_log_std
-        self.policy = trainer.place(
-            Policy(method.policy_core(family), hidden, family.action_size, log_std)
-        )
-        self.critic = trainer.place(Readout(method.critic_core(family), hidden, 1))
+        self.policy = trainer.place(method.policy(family))
+        self.critic = trainer.place(Readout(method.critic_core(family), 1))
         self.policy_optimizer, self.critic_optimizer = (
             trainer.prepare(Adam(network.parameters(), method.lr, eps=1e-5, fused=True))
             for network in (self.policy, self.critic)
         )
-        self.input_moments, self.return_moments = Moments(family.observation_size + 1), Moments()
+        self.input_moments, self.return_moments = Moments(method.state_size(family) + 1), Moments()
+        self.tally = Tally()
         self.player = Player(family, self.policy, self.input_moments, trainer)
-        self.simulator = family.simulator(method.trials)
-        self.test_simulator = family.simulator(family.test_trials * len(family.splits))
+        self.simulator = method.simulator(family, method.trials)
+        self._evaluation = Evaluation(self.player, lambda count: method.simulator(family, count))
 
     def update(self, step: int) -> Update:
         method = self.method
-        tasks = self.family.draw_tasks(method.trials, "source", self.rng)
-        trials = self.player.play(self.simulator, tasks, self.rng, sample=True)
+        trials = self.player.collect(self.simulator, method.trials, self.rng)
         batch = self.prepare(trials)
-        self.input_moments.add(trials.sensed[trials.live].astype(float))
+        self.input_moments.add(trials.sensed)
+        self.tally["unstable_episodes"] += int(trials.unstable.sum())
+        count = len(trials.tasks)
         losses = [
-            self.learn(Batch(*(column[:, chosen] for column in batch)))
+            self.learn(batch, Sequences(trials.starts[chosen], trials.lengths[chosen]))
             for _ in range(method.epochs)
-            for chosen in np.array_split(self.rng.permutation(method.trials), method.minibatches)
+            for chosen in np.array_split(self.rng.permutation(count), method.minibatches)
         ]
         metrics = {name: torch.stack([own[name] for own in losses]).mean() for name in losses[0]}
-        outcomes = {"return": trials.returns()[-1].mean(), "unstable": trials.unstable.sum()}
-        steps = int(trials.live.sum())
-        metrics |= {name: torch.tensor(float(value)) for name, value in outcomes.items()}
+        metrics["return"] = torch.tensor(trials.totals(trials.rewards)[-1].mean())
+        steps = len(trials.rewards)
         return Update(steps=steps, updates=len(losses), env_steps=steps, metrics=metrics)
 
     @torch.no_grad()
     def prepare(self, trials: Trials) -> Batch:
-        tensor, live = self.trainer.tensor, trials.live
+        method, tensor = self.method, self.trainer.tensor
         inputs, actions = tensor(trials.inputs), tensor(trials.actions)
         critic_inputs = torch.cat([inputs, tensor(trials.clock)], dim=-1)
+        whole = Sequences(trials.starts, trials.lengths)
         with self.trainer.autocast():
-            log_probs = self.policy.log_prob(self.policy(inputs)[0], actions)
-        values = self._values(critic_inputs)
-        advantages = self._advantages(trials, values)
-        standardised = (advantages - advantages[live].mean()) / (advantages[live].std() + 1e-8)
-        targets = map(tensor, (standardised, advantages + values, live))
-        return Batch(inputs, critic_inputs, actions, log_probs, *targets)
+            outputs = whole.read_in_order(self.policy, inputs)
+            values = whole.read_in_order(self.critic, critic_inputs)[:, 0].cpu().numpy()
+        # One scale for all tasks: a scale for each would hide which task this is.
+        self.return_moments.add(discounted_sums(trials.rewards, method.gamma * ~trials.ended))
+        rewards = trials.rewards / self.return_moments.std
+        stops, final_values = trials.last, np.zeros(len(rewards))
+        if not method.spans_episodes:
+            stops = trials.ended
+            final_values[trials.timeouts] = self.follower_values(trials, critic_inputs)
+        gains = advantages(rewards, values, stops, final_values, method.gamma, method.gae_lambda)
+        return Batch(
+            inputs,
+            critic_inputs,
+            actions,
+            log_probs=self.policy.judge(outputs, actions)[0],
+            advantages=tensor((gains - gains.mean()) / (gains.std() + 1e-8)),
+            value_targets=tensor(gains + values),
+            labels=tensor(self.family.labels(trials.tasks))[trials.trial],
+        )
 
-    def learn(self, batch: Batch) -> dict[str, Tensor]:
-        method, weights = self.method, batch.live / batch.live.sum()
+    def follower_values(self, trials: Trials, critic_inputs: Tensor) -> Array:
+        """After each time-out, the value of the state before the reset, given the trial so far."""
+        timeouts, values = trials.timeouts, np.zeros(len(trials.timeouts))
+        clock = trials.clock[timeouts] + [1 / self.family.horizon, 0]
+        followers = self.trainer.tensor(np.column_stack([trials.followers, clock]))
+        # A spare row after each trial, so that its last follower has a place too.
+        places = np.arange(len(critic_inputs)) + trials.trial
+        spaced = critic_inputs.new_zeros(places[-1] + 2, critic_inputs.shape[1])
+        for episode in np.unique(trials.episode[timeouts]):
+            own = trials.episode[timeouts] == episode
+            ends, starts = places[timeouts[own]] + 1, trials.starts[trials.trial[timeouts[own]]]
+            spaced[places], spaced[ends] = critic_inputs, followers[own]
+            lengths = ends + 1 - places[starts]
+            with self.trainer.autocast():
+                read = Sequences(places[starts], lengths).read_in_order(self.critic, spaced)
+            values[own] = read[lengths.cumsum() - 1, 0].cpu().numpy()
+        return values
+
+    def learn(self, batch: Batch, chosen: Sequences) -> dict[str, Tensor]:
+        method, rows = self.method, self.trainer.tensor(chosen.rows, torch.long)
         with self.trainer.autocast():
-            log_probs = self.policy.log_prob(self.policy(batch.inputs)[0], batch.actions)
-            values = self.critic(batch.critic_inputs)[0].squeeze(-1)
-        log_ratio = (log_probs - batch.log_probs) * batch.live
+            outputs = chosen.read(self.policy, batch.inputs)
+            values = chosen.read(self.critic, batch.critic_inputs)[:, 0]
+        log_probs, entropy = self.policy.judge(outputs, batch.actions[rows])
+        log_ratio, gains = log_probs - batch.log_probs[rows], batch.advantages[rows]
         ratio = log_ratio.exp()
         clipped = ratio.clamp(1 - method.clip, 1 + method.clip)
-        gain = (torch.minimum(ratio * batch.advantages, clipped * batch.advantages) * weights).sum()
-        policy_loss = -gain - method.entropy_weight * self.policy.log_std.sum()
-        value_loss = 0.5 * ((values - batch.value_targets).square() * weights).sum()
+        policy_loss = (
+            -torch.minimum(ratio * gains, clipped * gains).mean()
+            - method.entropy_weight * entropy.mean()
+            + method.auxiliary_loss(self.policy.guess(outputs), batch.labels[rows])
+        )
+        value_loss = 0.5 * (values - batch.value_targets[rows]).square().mean()
         self.trainer.optimize(policy_loss, self.policy_optimizer, method.max_grad_norm)
         self.trainer.optimize(value_loss, self.critic_optimizer, method.max_grad_norm)
-        kl = ((ratio - 1 - log_ratio) * weights).sum()
-        return {
-            "policy_loss": policy_loss.detach(),
-            "value_loss": value_loss.detach(),
-            "kl": kl.detach(),
-        }
+        kl = (ratio - 1 - log_ratio).mean()
+        losses = {"policy_loss": policy_loss, "value_loss": value_loss, "kl": kl}
+        return {name: loss.detach() for name, loss in losses.items()}
 
     def evaluate(self) -> Sequence[Scores]:
-        """The policy's mean actions, on fresh tasks from every split."""
-        family, (rng,) = self.family, self.trainer.new_rngs("evaluation")
-        tasks = np.concatenate(
-            [family.draw_tasks(family.test_trials, s, rng) for s in family.splits]
-        )
-        trials = self.player.play(self.test_simulator, tasks, rng, sample=False)
-        returns = trials.returns()
-        by_trial = {
-            "return": returns[-1],
-            **{f"return_episode_{k}": own for k, own in enumerate(returns[:-1], start=1)},
-            "unstable_episodes": trials.unstable.sum(axis=0),
-        }
-        means = {k: v.reshape(len(family.splits), -1).mean(axis=1) for k, v in by_trial.items()}
-        return [{s: {k: v[i] for k, v in means.items()} for i, s in enumerate(family.splits)}]
+        training = {"unstable_episodes": float(self.tally["unstable_episodes"])}
+        return [{**self._evaluation.scores(), "training": training}]
+
+    def outputs(self, index: int) -> Mapping[str, Iterable[Mapping[str, Any]]]:
+        return {"plots": self._evaluation.plots()}
+
+    def video(self) -> Video:
+        return self._evaluation.video()
 
     def parts(self) -> Mapping[str, Stateful]:
         optimizers = {
@@ -194,20 +225,5 @@ class PPOLearner(Learner):
         return {name: part.state_dict() for name, part in self._model().items()}
 
     def _model(self) -> dict[str, Stateful]:
-        names = ("policy", "critic", "input_moments", "return_moments")
+        names = ("policy", "critic", "input_moments", "return_moments", "tally")
         return {name: getattr(self, name) for name in names}
-
-    def _values(self, critic_inputs: Tensor) -> Array:
-        with self.trainer.autocast():
-            return self.critic(critic_inputs)[0].squeeze(-1).cpu().numpy()
-
-    def _advantages(self, trials: Trials, values: Array) -> Array:
-        gamma, lam, live = self.method.gamma, self.method.gae_lambda, trials.live
-        # One scale for all tasks: a scale for each would hide which task this is.
-        self.return_moments.add(discounted_sums(trials.rewards, gamma * ~trials.ended)[live])
-        rewards = trials.rewards / self.return_moments.std
-        if self.method.has_memory:
-            return trial_advantages(rewards, values, live, gamma, lam)
-        follower_values = self._values(self.trainer.tensor(trials.followers))
-        ends = {"live": live, "ended": trials.ended, "terminated": trials.terminated}
-        return episode_advantages(rewards, values, follower_values, **ends, gamma=gamma, lam=lam)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from transferbench.files import read_jsonl
 from transferbench.report.drawing import Picture, Style, band, drawing, legend, styles
 from transferbench.report.summary import Section, Series
-from transferbench.statistics import estimate
+from transferbench.statistics import estimates
 
 
 class _Grid:
@@ -60,7 +60,7 @@ def _draw_curves(
         with drawing(variant or score, pictures, height=3.2) as axes:
             lines = {}
             for series, grid in grids.items():
-                points = [estimate(seeds) for seeds in grid.scores[score].T]
+                points = estimates(grid.scores[score])
                 style = {**styled[series], "ls": "-"}
                 name = series.name.replace(f" {variant}", "", bool(variant))
                 lines[name] = band(axes, grid.test[:, 0].tolist(), points, style)

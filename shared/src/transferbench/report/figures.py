@@ -8,6 +8,7 @@ from matplotlib.ticker import EngFormatter
 
 from transferbench.report.contexts import context_figures
 from transferbench.report.drawing import Picture, band, drawing, legend, styles
+from transferbench.report.plots import plot_figures
 from transferbench.report.summary import Column, Section, Series
 from transferbench.statistics import estimate
 
@@ -25,7 +26,8 @@ def section_figures(section: Section) -> dict[str, list[Picture]]:
         for column in section.main_columns:
             with drawing(column[1], figures[heading], 2.7 + 0.1 * len(section.series)) as axes:
                 draw(axes, section, column)
-    return {**figures, "By context, with the training contexts marked": context_figures(section)}
+    figures["By context, with the training contexts marked"] = context_figures(section)
+    return figures | plot_figures(section)
 
 
 def _final_scores(axes: Axes, section: Section, column: Column) -> None:

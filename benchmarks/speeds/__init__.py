@@ -1,0 +1,1 @@
+"""The measurements behind `speed.py`, one module for each suite."""

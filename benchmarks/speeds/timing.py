@@ -1,0 +1,72 @@
+"""Rates and peak memory, each measured in fresh processes."""
+
+import math
+import multiprocessing
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+import torch
+
+from transferbench.hardware import core_count
+
+Work = Callable[[], int]
+"""Does a little work, and returns how many units that was."""
+
+_ROUNDS = 3
+
+
+def measure(
+    label: str, unit: str, build: Callable[[], Work], processes: int, seconds: float
+) -> float:
+    """Units per second of `processes` copies at once, which share all the cores."""
+    threads = core_count() // processes
+    with multiprocessing.Manager() as manager, _pool(processes) as pool:
+        barrier = manager.Barrier(processes, timeout=900)
+        copies = [pool.submit(_rate, build, threads, seconds, barrier) for _ in range(processes)]
+        rate = sum(copy.result() for copy in copies)
+    print(f"{label:52} {processes} × {threads} threads {rate:10,.1f} {unit}/s", flush=True)
+    return rate
+
+
+def gigabytes(work: Callable[[], object]) -> float:
+    """The peak memory of a process that does `work`."""
+    with _pool(1) as pool:
+        return pool.submit(_peak_after, work).result()
+
+
+def verdict(label: str, value: float, low: float = 0, high: float = math.inf) -> bool:
+    target, met = f"at least {low}" if low else f"at most {high}", low <= value <= high
+    print(f"{label}: {value:.2f} (target {target}: {'met' if met else 'MISSED'})")
+    return met
+
+
+def _rate(build: Callable[[], Work], threads: int, seconds: float, barrier: Any) -> float:
+    torch.set_num_threads(threads)
+    work = build()
+    _rate_over(work, 1)
+    barrier.wait()
+    return statistics.median(_rate_over(work, seconds / _ROUNDS) for _ in range(_ROUNDS))
+
+
+def _rate_over(work: Work, seconds: float) -> float:
+    done, started = 0, time.perf_counter()
+    while time.perf_counter() - started < seconds:
+        done += work()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return done / (time.perf_counter() - started)
+
+
+def _peak_after(work: Callable[[], object]) -> float:
+    work()
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+
+
+def _pool(processes: int) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"))

@@ -1,0 +1,60 @@
+"""Brings a finished run back to life from its folder."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from transferbench.checkpoint import load_checkpoint
+from transferbench.errors import UsageError
+from transferbench.files import replacing
+from transferbench.interfaces import Learner, Method, Task
+from transferbench.registry import Plugin, discover
+from transferbench.store import RunFolder
+from transferbench.trainer import Trainer
+
+
+class SavedRun(NamedTuple):
+    task: Task
+    method: Method
+    trainer: Trainer
+    steps: int
+    state: dict[str, Any]
+
+
+def open_run(
+    folder: Path | str, device: str, plugins: Iterable[Plugin], **changes: Any
+) -> SavedRun:
+    """A run's parts, with `changes` to the settings of its task and method."""
+    run = RunFolder(Path(folder).expanduser())
+    if not (run.path / "config.json").is_file():
+        raise UsageError(f"{folder} is not a run. Give a folder called seed-N, from within --out.")
+    if not run.is_done():
+        raise UsageError(f"the run in {folder} has not finished. Repeat its command first.")
+    config, registry = run.config(), discover(plugins)
+    shelf = registry.shelf(registry.suites[config["suite"]].name)
+    task = shelf.tasks[config["task"]].load().from_values(config["task_settings"] | changes)
+    method = shelf.methods[config["method"]].load().from_values(config["method_settings"] | changes)
+    trainer = Trainer([config["seed"]], device=device, precision=config["precision"])
+    return SavedRun(task, method, trainer, config["budget"], load_checkpoint(run.checkpoint))
+
+
+def load_run(folder: Path | str, device: str = "cpu", plugins: Iterable[Plugin] = ()) -> Learner:
+    """The trained learner of the run in `folder`. Its `evaluate` repeats the run's last scores."""
+    run = open_run(folder, device, plugins)
+    learner = run.method.training().learner(run.task, run.trainer, run.steps)
+    learner.load_model_state(run.state)
+    return learner
+
+
+def render(folder: Path, out: Path, plugins: Iterable[Plugin]) -> None:
+    if out.suffix.lower() != ".mp4":
+        raise UsageError(f"--out must end in .mp4, not {out.name!r}.")
+    video = load_run(folder, plugins=plugins).video()
+
+    import imageio.v2 as imageio
+
+    with replacing(out) as scratch:
+        options: Any = {"format": "ffmpeg", "fps": video.frames_per_second}
+        with imageio.get_writer(scratch, **options) as writer:
+            for frame in video.frames:
+                writer.append_data(frame)
