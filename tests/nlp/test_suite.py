@@ -1,63 +1,51 @@
 import json
-import os
 import shutil
+from itertools import product
 
 import pytest
 import transformers
 
-from nlp_ttt import corpora, hub
-from nlp_ttt.methods.finetune import FineTune
-from nlp_ttt.similarity import STSB
-from support import results, run, scores, train
-from transferbench import load_checkpoint
+from nlp_ttt.experiments import EXPERIMENTS
+from nlp_ttt.reading import corpora
+from nlp_ttt.tasks.similarity import STSB
+from support import results, run, scores
+from transferbench import load_run
+from transferbench.registry import discover
 from transferbench.store import Store
 
-REAL_DATA = os.environ.get("TRANSFERBENCH_DATA")
 QUICK = ("--preset", "quick", "--steps", 2, "--seeds", 1, "--methods", "finetune")
-
-
-@pytest.fixture
-def run_nlp(tmp_path, models, monkeypatch):
-    """Runs the suite on a tiny model, on a machine with no network and an empty cache."""
-
-    def unreachable(*arguments, **options):
-        raise ConnectionError("no route to host")
-
-    monkeypatch.delenv("TRANSFERBENCH_DATA", raising=False)
-    monkeypatch.setattr(hub.HfApi, "repo_info", unreachable)
-    monkeypatch.setattr(hub, "snapshot_download", unreachable)
-    model = ("--suite", "nlp", "--model", models["bert"])
-    return lambda *arguments, out=tmp_path / "out": run(out, *model, *arguments)
 
 
 def test_smoke_runs_the_sample_and_trains_each_model_once(run_nlp, tmp_path, capsys):
     assert run_nlp() == 0
     shown = capsys.readouterr()
     assert "model-labelled" in shown.out
-    assert "[2/2] sample finetune, ttt" in shown.err
+    assert "[3/3] sample finetune, ttt" in shown.err
     lines = (tmp_path / "out" / "predictions.jsonl").read_text().splitlines()
     rows = [json.loads(line) for line in lines]
-    assert len(rows) == 4 * 28
+    assert len(rows) == 6 * 28
     assert (rows[0]["text"], rows[0]["label"]) == ("The playground is closed today", 5)
     by_method = {
         name: [row for row in rows if row["method"] == name] for name in ("finetune", "ttt")
     }
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert all(words in page for words in ("shifted: angle", "MLM loss before", "training changed"))
     for plain, adapted in zip(*by_method.values(), strict=True):
         assert adapted["unadapted_prediction"] == plain["prediction"]
 
 
-def test_a_stored_checkpoint_reproduces_its_score(run_nlp, tmp_path, task):
+def test_a_stored_checkpoint_reproduces_its_score(run_nlp, tmp_path):
     run_nlp("--methods", "finetune")
     (folder,) = Store(tmp_path / "out").folders()
-    tuner = train(FineTune(), task, 1, seeds=[9])[0]
-    tuner.parts()["model"].load_state_dict(load_checkpoint(folder.checkpoint)["model"])
     stored = scores(tmp_path / "out")["finetune", "", "0", "4", "shifted", "pearson"]
-    assert tuner.evaluate()[0]["shifted"]["pearson"] == float(stored)
+    assert load_run(folder.path).evaluate()[0]["shifted"]["pearson"] == float(stored)
 
 
 def test_the_backends_agree(run_nlp, tmp_path):
     for backend in ("fabric", "accelerate"):
-        assert run_nlp("--backend", backend, out=tmp_path / backend) == 0
+        assert (
+            run_nlp("--methods", "aligned-ttt", "--backend", backend, out=tmp_path / backend) == 0
+        )
     assert scores(tmp_path / "fabric") == scores(tmp_path / "accelerate")
 
 
@@ -97,7 +85,8 @@ def test_config_id_follows_the_data_and_not_its_place(run_nlp, data_dir, tmp_pat
 
 def test_the_hubs_layout_gives_the_same_splits(data_dir, tmp_path, monkeypatch):
     (tmp_path / "hub").mkdir()
-    for split, rows in STSB.corpus.load(str(data_dir)).items():
+    splits = ("train", "validation", "test")
+    for split, rows in zip(splits, STSB.corpus.load(str(data_dir), *splits), strict=True):
         records = [{**row.cells, "dataset": row.cells["source"], "source": None} for row in rows]
         lines = [json.dumps({k: v for k, v in own.items() if v}) for own in records]
         (tmp_path / "hub" / f"{split}.jsonl").write_text("\n".join(lines))
@@ -112,6 +101,11 @@ def test_the_hubs_layout_gives_the_same_splits(data_dir, tmp_path, monkeypatch):
         (("--model", "no/such-model"), "is not a folder, and cannot be had from the Hub"),
         (("--set", "max_length=513"), "max_length must be at most 512"),
         (("--set", "step_sizes=[]"), "step_sizes is empty"),
+        (("--methods", "tent"), "a regression has no entropy"),
+        (("--methods", "domain-tuned"), "needs unlabelled target text"),
+        (("--train", "a.csv"), "needs another --experiment, such as custom"),
+        (("--experiment", "custom", "--train", "a.csv"), "needs --train FILE and --test FILE"),
+        (("--experiment", "pos"), "ud-ewt is not fetched from the Hub"),
         (("--set", "shifted_domain=recipe"), "Did you mean 'recipes'?"),
     ],
 )
@@ -130,15 +124,27 @@ def test_models_without_an_mlm_head_or_safe_weights_are_refused(run_nlp, models,
     assert "Pickled ones are not loaded" in capsys.readouterr().err
 
 
-@pytest.mark.skipif(not REAL_DATA, reason="needs TRANSFERBENCH_DATA")
-def test_stsb_has_its_published_sizes():
-    sizes = {name: len(split.texts) for name, split in STSB().splits.items()}
-    assert sizes == {"train": 1999, "validation": 250, "source": 250, "shifted": 250}
-
-
-@pytest.mark.skipif(not REAL_DATA, reason="needs TRANSFERBENCH_DATA")
-def test_the_quick_preset_learns_headline_similarity(tmp_path):
+def test_the_quick_preset_learns_headline_similarity(real_data, tmp_path):
     options = ("--preset", "quick", "--experiment", "stsb-news", "--seeds", 1)
     assert run(tmp_path, "--suite", "nlp", *options, "--methods", "finetune") == 0
     final = {(row["split"], row["metric"]): float(row["value"]) for row in results(tmp_path)}
     assert final["source", "pearson"] > 0.75 > final["shifted", "pearson"]
+
+
+@pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda experiment: experiment.name)
+def test_every_experiments_settings_belong_to_its_task_or_its_methods(experiment):
+    shelf = discover().shelf("nlp")
+    owners = [shelf.tasks[experiment.task], *(shelf.methods[name] for name in experiment.methods)]
+    owners = [owner.load() for owner in owners]
+    for preset, variant in product(experiment.presets.values(), experiment.variants.values()):
+        values = {**preset.settings, **experiment.settings, **variant}
+        built = [owner.from_values(values) for owner in owners]
+        assert set(values) <= {name for own in built for name in own.setting_names()}
+    assert len(experiment.presets) == 4
+
+
+def test_the_grid_runs_on_real_tweets(real_data, run_nlp, tmp_path):
+    options = ("--experiment", "conll-wnut-grid", "--data-dir", real_data, "--steps", 1)
+    assert run_nlp(*options, "--methods", "meta-ttt,tent,domain-tuned") == 0
+    found = {(row["method"], row["split"], row["metric"]) for row in results(tmp_path / "out")}
+    assert {("tent", "shifted", "gain_low"), ("domain-tuned", "shifted", "f1")} <= found

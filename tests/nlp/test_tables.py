@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from nlp_ttt.tables import read_table
+from nlp_ttt.reading.rows import column
+from nlp_ttt.reading.tables import read_table
 from transferbench import UsageError
 
-COLUMNS = {"text": ("sentence",), "score": ()}
+COLUMNS = {"text": column("text", "sentence", "review", "sentence1"), "score": column("score")}
 EXPECTED = [('"Café", she said', 2.5), ("NA", 0)]
 QUOTED = '"""Café"", she said"'
 JSON = '{"text": "\\"Café\\", she said", "score": 2.5}\n\n{"Score": "0", "TEXT": "NA"}'
@@ -31,6 +32,10 @@ def read(path, content=None):
         ("a.csv", f"My pairs, 2020\n\n,score,text,\n1,2.5,{QUOTED},\n2,0,NA\n"),
         ("a.tsv", 'text\tscore\n"Café", she said\t2.5\nNA\t0\n'),
         ("a.tsv", f'"text"\t"score"\n{QUOTED}\t2.5\n"NA"\t0\n'),
+        ("a.txt", f"text|score\n{QUOTED}|2.5\nNA|0\n"),
+        ("a.json", "[" + JSON.replace("\n\n", ",") + "]"),
+        ("a.json", JSON),
+        ("a", JSON),
         ("a.jsonl", JSON),
         ("a.jsonl.gz", gzip.compress(JSON.encode(), mtime=0)),
     ],
@@ -69,6 +74,12 @@ def test_whatever_a_csv_writer_wrote_comes_back(tmp_path_factory, texts, separat
         ("a.csv", "text,score\na,-1\n", "line 2: score must be a number from 0 to 5, not '-1'"),
         ("a.csv", "text,score\na,nan\n", "line 2: score must be a number"),
         ("a.csv", "text,score\né,1\n".encode("utf-16"), "a.csv is not UTF-8"),
+        ("a.csv", "sentence,review,score\na,b,1", "either 'sentence' or 'review' could be"),
+        ("a.csv", "main-news\tx\t1\t1\t1\ta\tb\nmain-news\tx", "line 2: 2 cells where STS-B"),
+        ("a.conll", "a O\nb x O\n", "a.conll, line 2: 3 fields where 2 belong"),
+        ("a.conllu", "# text\n1\ta\n", "a.conllu, line 2: 2 fields where 10 belong"),
+        ("a.mrg", "\n( (S (NN a)\n", "a.mrg, line 2: this tree's brackets do not match"),
+        ("a.txt", "a fine film\t1\nbad\t0\n", "As a table, "),
         ("a.jsonl", '{"text": "a"}', "line 1: no column 'score'"),
         ("a.jsonl", "\n[1]", "line 2: this is not a JSON object"),
         ("a.jsonl.gz", gzip.compress(JSON.encode(), mtime=0)[:-9], "cannot read"),
@@ -78,3 +89,31 @@ def test_whatever_a_csv_writer_wrote_comes_back(tmp_path_factory, texts, separat
 def test_errors_name_the_place_and_the_cause(tmp_path, name, content, message):
     with pytest.raises(UsageError, match=re.escape(message)):
         read(tmp_path / name, content)
+
+
+def conllu(*words):
+    return "".join("\t".join([key, word, "_", tag, *"______"]) + "\n" for key, word, tag in words)
+
+
+CONLLU = "# text = #1 can't\n{}\n{}".format(
+    conllu(("1", "#1", "A"), ("2-3", "can't", "_"), ("2", "ca", "B"), ("2.1", "x", "_")),
+    conllu(("1", "go", "C")),
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.conll", "-DOCSTART- -X- O O\n\n#1 x x A\nca x x B\n\n\ngo x x C"),
+        ("dev", "\ufeff#1\tA\r\nca\tB\r\n\t\r\ngo\tC\r\n"),
+        ("a.conllu", CONLLU),
+        ("a.txt", CONLLU),
+        ("a.mrg", "( (S (NP (A #1))\n (-NONE- *T*-1) (B-2 ca)))\n((CODE <x>))\n((C go) (ID a,1))"),
+        ("a.csv", "Tokens;Tags\n#1 ca;A B\ngo;C\n"),
+    ],
+)
+def test_tagged_sentences(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content.encode())
+    rows = read_table(tmp_path / name, {key: column(key) for key in ("tokens", "tags")})
+    found = [(row.words("tokens"), row.words("tags")) for row in rows]
+    assert found == [(["#1", "ca"], ["A", "B"]), (["go"], ["C"])]

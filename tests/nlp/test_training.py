@@ -1,37 +1,66 @@
+import copy
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
 
 from nlp_ttt.methods.aligned import Aligned, cosine
+from nlp_ttt.methods.domain import DomainTuned
 from nlp_ttt.methods.finetune import FineTune, epoch_batches, rate_factor
-from nlp_ttt.metrics import Correlations
-from nlp_ttt.similarity import Sample
+from nlp_ttt.methods.joint import Joint
+from nlp_ttt.methods.meta import MetaTrained
+from nlp_ttt.tasks.similarity import Sample
 from nlp_ttt.tokens import Tokenizer
 from support import DEVICES, assert_close, resumed_history, train, trainer
 
 
 @pytest.mark.parametrize("family", ["bert", "distilbert", "roberta"])
-def test_the_heads_share_one_encoder_and_tied_embeddings(models, family):
-    model = FineTune().learner(Sample(model=models[family]), trainer(), 1).model
-    assert model.language.base_model is model.supervised.base_model
-    assert model.decoder.weight is model.encoder.get_input_embeddings().weight
+@pytest.mark.parametrize("kind", ["regression", "classification", "spans"])
+def test_the_heads_share_one_encoder_and_tied_embeddings(models, toy_tasks, family, kind):
+    tuner, _ = train(Joint(), replace(toy_tasks[kind], model=models[family]), 1)
+    network = tuner.model.network
+    assert network.language.base_model is network.supervised.base_model
+    assert network.decoder.weight is network.encoder.get_input_embeddings().weight
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("method", "precision"), [(FineTune, "fp32"), (Aligned, "bf16")])
-def test_fine_tuning_fits_its_training_pairs(task, method, precision, device):
-    tuner, _ = train(method(lr=0.01, batch_size=60), task, 80, device=device, precision=precision)
-    predictions = tuner.predict(tuner.inputs["train"])
-    assert task.score(predictions, task.splits["train"].labels)["pearson"] > 0.85
+@pytest.mark.parametrize(
+    ("method", "kind", "precision"),
+    [
+        (FineTune, "classification", "fp32"),
+        (Joint, "tagging", "fp32"),
+        (Aligned, "spans", "bf16"),
+        (MetaTrained, "classification", "bf16"),
+    ],
+)
+def test_each_objective_learns_a_toy_rule(toy_tasks, method, kind, precision, device):
+    task = toy_tasks[kind]
+    _, history = train(method(lr=0.01), task, 50, device=device, precision=precision)
+    assert history.final_scores()["source"][task.data.problem.main_metric] > 0.9
 
 
-def test_resuming_is_exact(task, tmp_path):
-    method = Aligned(lr=0.01)
-    resumed = resumed_history(lambda own: method.learner(task, own, 6), 6, 3, tmp_path / "state")
+def test_fine_tuning_fits_its_training_pairs(task):
+    tuner, _ = train(FineTune(lr=0.01, batch_size=60), task, 80)
+    predictions, labels = tuner.model.predict(tuner.inputs["train"]), task.data.splits["train"][1]
+    assert task.data.problem.score(predictions, labels)["pearson"] > 0.85
+
+
+@pytest.mark.parametrize("method", [Aligned(lr=0.01), DomainTuned(lr=0.01, transductive=True)])
+@pytest.mark.parametrize("at", [2, 4])
+def test_resuming_is_exact(task, tmp_path, method, at):
+    resumed = resumed_history(lambda own: method.learner(task, own, 6), 6, at, tmp_path / "state")
     assert resumed.records == train(method, task, 6, evaluations=2)[1].records
+
+
+def test_domain_tuning_learns_the_targets_language_on_top_of_the_budget(task):
+    method = DomainTuned(lr=0.01, transductive=True, domain_steps_ratio=10)
+    (tuned, history), (plain, _) = train(method, task, 3), train(FineTune(lr=0.01), task, 3)
+    losses = [own.diagnostics(0)["shifted"]["mlm_loss"] for own in (tuned, plain)]
+    assert history.updates == 33
+    assert losses[0] < losses[1] - 0.5
 
 
 def test_cosine_by_hand():
@@ -45,18 +74,29 @@ def test_the_cosines_written_derivative_is_right():
     assert torch.autograd.gradcheck(lambda *own: cosine(own[:2], own[2:]), tensors)
 
 
-def test_the_aligned_gradient_matches_finite_differences(task):
-    method = Aligned(alignment_weight=50)
+def exact(method, task):
+    """A model without dropout or rounding, and its objective on four pairs."""
     tuner = method.learner(task, trainer(), 1)
-    weights = list(tuner.model.double().eval().parameters())
+    tuner.model.network.double().eval()
+    inputs, labels = tuner.inputs["train"][:4], [5, 0, 2, 3]
+    model = tuner.model
+    return model, inputs, lambda: method.objective(model, inputs, labels, np.random.default_rng(0))
 
-    def objective():
-        tuner.rng = np.random.default_rng(0)
-        return method.objective(tuner, tuner.inputs["train"][:4], [5, 0, 2, 3])
 
-    loss, metrics = objective()
-    assert_close(loss.item(), (metrics["loss"] - 50 * metrics["cosine"]).item())
-    gradient = torch.autograd.grad(loss, weights, materialize_grads=True)
+def test_the_objectives_weigh_their_terms_as_printed(task):
+    loss, parts = exact(Aligned(alignment_weight=3), task)[2]()
+    assert_close(loss.item(), (parts["loss"] - 3 * parts["cosine"]).item())
+    loss, parts = exact(Joint(supervised_weight=3), task)[2]()
+    assert_close(loss.item(), (parts["mlm_loss"] + 3 * parts["loss"]).item())
+
+
+@pytest.mark.parametrize(
+    "method", [Aligned(alignment_weight=50), MetaTrained(inner_step_size=0.02)]
+)
+def test_second_order_gradients_match_finite_differences(task, method):
+    model, _, objective = exact(method, task)
+    weights = list(model.network.parameters())
+    gradient = torch.autograd.grad(objective()[0], weights, materialize_grads=True)
     length = torch.cat([part.flatten() for part in gradient]).norm().item()
     ends = []
     for move in (1e-3, -2e-3):
@@ -66,8 +106,19 @@ def test_the_aligned_gradient_matches_finite_differences(task):
     assert (ends[0] - ends[1]) / 2e-3 == pytest.approx(length, rel=1e-3)
 
 
+def test_the_meta_loss_is_that_of_copies_that_really_stepped(task):
+    model, inputs, objective = exact(MetaTrained(inner_step_size=0.02), task)
+    rng, losses = np.random.default_rng(0), []
+    for tokens, label in zip(inputs, [5, 0, 2, 3], strict=True):
+        own = replace(model, network=copy.deepcopy(model.network))
+        own.mlm_losses([[tokens]], [rng]).sum().backward()
+        torch.optim.SGD(own.network.shared_parameters(), 0.02).step()
+        losses.append(own.task_loss([tokens], [label]))
+    assert_close(objective()[1]["loss"], torch.stack(losses).mean())
+
+
 def test_masking_follows_berts_recipe(task):
-    tokenizer = Tokenizer(task, torch.device("cpu"))
+    tokenizer = Tokenizer(task.pretrained, 128, by_word=False)
     (long, short) = tokenizer.encode([("the " * 12, "pool " * 8), ("the", "pool")])
     masked = tokenizer.mask([[long] * 1000, [short]], [np.random.default_rng(0)] * 2)
     assert (masked.targets >= 0).sum(dim=1).tolist() == [3000, 1]
@@ -92,18 +143,3 @@ def test_an_epoch_holds_every_example_once(lengths, size):
     batches = epoch_batches(lengths, size, np.random.default_rng(0))
     assert sorted(index for batch in batches for index in batch) == [*range(len(lengths))]
     assert sum(len(batch) != size for batch in batches) <= 1
-
-
-def correlations(predictions, references):
-    return Correlations(keep_in_memory=True).compute(predictions=predictions, references=references)
-
-
-@given(st.lists(st.tuples(st.integers(0, 10), st.integers(0, 5)), max_size=20))
-def test_correlations_match_scipy(pairs):
-    x, y = np.array([(0, 0), (1, 1), *pairs]).T / 4
-    expected = {"pearson": stats.pearsonr(x, y)[0], "spearman": stats.spearmanr(x, y)[0]}
-    assert correlations(x, y) == pytest.approx(expected, abs=1e-9)
-
-
-def test_constant_predictions_score_zero():
-    assert correlations([2, 2, 2], [1, 2, 3]) == {"pearson": 0, "spearman": 0}

@@ -1,44 +1,97 @@
 import copy
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
+from nlp_ttt.adaptation.adapters import Choice, Separately, Together
+from nlp_ttt.adaptation.retrieval import Retriever
+from nlp_ttt.diagnosis import MASKINGS, PROBE_STEP_SIZE, examine
 from nlp_ttt.methods.finetune import FineTune
-from nlp_ttt.methods.ttt import TTT, adapted_logits
-from nlp_ttt.similarity import Sample
+from nlp_ttt.methods.tent import Tent
+from nlp_ttt.methods.ttt import TTT
 from nlp_ttt.task import Split
-from nlp_ttt.tokens import IGNORED, content_rng
+from nlp_ttt.tokens import IGNORED
 from support import DEVICES, assert_close, fit, resumed_history, train, trainer
 
 
-def real_steps(method, tuner, tokens, size):
-    """Copy the model, train it with SGD on the library's own MLM loss, and predict."""
-    model, rng = copy.deepcopy(tuner.model).eval(), content_rng(0, tokens)
-    optimizer = torch.optim.SGD(model.shared_parameters(), size)
+def real_steps(method, model, groups, size):
+    """A copy of the model after SGD on the library's own MLM loss, averaged over `groups`."""
+    own = replace(model, network=copy.deepcopy(model.network).eval())
+    rngs = model.rngs([group[0] for group in groups])
+    optimizer = torch.optim.SGD(own.network.shared_parameters(method.weights == "norms"), size)
     for _ in range(method.test_steps):
-        masked = tuner.tokenizer.mask([[tokens] * method.maskings], [rng])
-        labels = torch.full_like(masked.inputs["input_ids"], IGNORED)
-        labels.view(-1)[masked.positions[0]] = masked.targets[0]
         optimizer.zero_grad()
-        model.language(**masked.inputs, labels=labels).loss.backward()
+        for group, rng in zip(groups, rngs, strict=True):
+            masked = model.tokenizer.mask([group * method.maskings], [rng])
+            labels = torch.full_like(masked.inputs["input_ids"], IGNORED)
+            labels.view(-1)[masked.positions[0]] = masked.targets[0]
+            (own.network.language(**masked.inputs, labels=labels).loss / len(groups)).backward()
         optimizer.step()
-    return model(tuner.tokenizer.pad([tokens]))[0].detach()
+    return own
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("test_steps", "maskings"), [(1, 1), (3, 2)])
 @pytest.mark.parametrize("family", ["bert", "distilbert", "roberta"])
-def test_low_rank_steps_equal_real_ones(models, family, test_steps, maskings, device):
-    method, sizes = TTT(test_steps=test_steps, maskings=maskings), (0.01, 0.05)
-    tuner = method.learner(Sample(model=models[family]), trainer(device=device), 1)
-    inputs = [*tuner.inputs["source"][:2], *tuner.inputs["shifted"][:2]]
-    before = copy.deepcopy(tuner.model.state_dict())
-    fast = adapted_logits(method, tuner.model, tuner.tokenizer, inputs, sizes, seed=0)
-    assert_close(tuner.model.state_dict(), before, tolerance=0)
+@pytest.mark.parametrize(
+    ("method", "kind"),
+    [
+        (TTT(maskings=1), "regression"),
+        (TTT(test_steps=3, maskings=2), "regression"),
+        (TTT(test_steps=2, maskings=2, weights="norms"), "spans"),
+        (TTT(maskings=1, retrieval="random", neighbours=2), "classification"),
+    ],
+)
+def test_low_rank_steps_equal_real_ones(models, toy_tasks, family, method, kind, device):
+    tuner = method.learner(
+        replace(toy_tasks[kind], model=models[family]), trainer(device=device), 1
+    )
+    model, sizes = tuner.model, (0.01, 0.05)
+    adapter = Separately(method, model, tuner.inputs["train"])
+    groups = adapter._groups([*tuner.inputs["source"][:2], *tuner.inputs["shifted"][:2]])
+    before = copy.deepcopy(model.network.state_dict())
+    fast = adapter.logits(groups, sizes)
+    assert_close(model.network.state_dict(), before, tolerance=0)
     for size, logits in zip(sizes, fast, strict=True):
-        assert_close(logits, torch.stack([real_steps(method, tuner, own, size) for own in inputs]))
-    assert (fast[0] - fast[1]).abs().mean() > 1e-3
+        plain = [real_steps(method, model, [own], size).logits(own[:1])[0] for own in groups]
+        assert_close(logits, plain)
+    assert (torch.cat(fast[0]) - torch.cat(fast[1])).abs().mean() > 1e-4
+
+
+@pytest.fixture(scope="module")
+def tuner(toy_tasks):
+    return train(FineTune(), toy_tasks["regression"], 2)[0]
+
+
+def test_a_batch_takes_one_step_together_and_is_then_forgotten(tuner):
+    method, inputs = TTT(arrival=3, maskings=64, test_steps=2), tuner.inputs["shifted"][:5]
+    answers = Together(method, tuner.model, []).answer(inputs, Choice(0.05))
+    plain = [
+        real_steps(method, tuner.model, [[own] for own in unit], 0.05).predict(unit)
+        for unit in (inputs[:3], inputs[3:])
+    ]
+    assert [own.prediction for own in answers] == pytest.approx(plain[0] + plain[1], abs=1e-5)
+
+
+def test_without_reset_each_step_builds_on_the_last(tuner):
+    method, (first, second) = TTT(reset=False, maskings=1), tuner.inputs["shifted"][:2]
+    _, answer = Together(method, tuner.model, []).answer([first, second], Choice(0.05))
+    twice = real_steps(method, real_steps(method, tuner.model, [[first]], 0.05), [[second]], 0.05)
+    assert [answer.prediction] == pytest.approx(twice.predict([second]), abs=1e-5)
+
+
+def test_tent_lowers_entropy_by_moving_only_the_norms_on_either_path(toy_tasks):
+    tuner = train(FineTune(), toy_tasks["classification"], 2)[0]
+    method, model, inputs = Tent(arrival=1), tuner.model, tuner.inputs["shifted"][:1]
+    adapter = Together(method, model, [])
+    adapter.answer(inputs, Choice(0.1))
+    before, after = (method.test_losses(own, [inputs], []) for own in (model, adapter.moving))
+    assert after < before
+    pairs = zip(model.network.named_parameters(), adapter.moving.network.parameters(), strict=True)
+    assert {"LayerNorm" in name for (name, old), new in pairs if not old.equal(new)} == {True}
+    (fast,) = Separately(method, model, []).logits([inputs], [0.1])
+    assert_close(fast, adapter.moving.logits(inputs))
 
 
 def adapt(method, tuner):
@@ -48,48 +101,129 @@ def adapt(method, tuner):
     return list(stream.outputs(0)["predictions"]), history
 
 
-@pytest.mark.parametrize("method", [TTT(test_steps=0), TTT(step_sizes=(0,))])
-def test_no_step_gives_the_unadapted_predictions(task, method):
-    rows, _ = adapt(method, train(FineTune(), task, 2)[0])
+@pytest.mark.parametrize(
+    "method", [TTT(test_steps=0), TTT(step_sizes=(0,)), TTT(test_steps=0, arrival=4, reset=False)]
+)
+def test_no_step_gives_the_unadapted_predictions(tuner, method):
+    rows, _ = adapt(method, tuner)
     assert len(rows) == 28
     for row in rows:
         assert row["prediction"] == pytest.approx(row["unadapted_prediction"], abs=1e-5)
 
 
-def test_test_labels_and_order_change_no_prediction(task):
-    other = replace(task)
+@pytest.mark.parametrize("retrieval", ["none", "bm25", "embedding", "random"])
+def test_test_labels_order_and_batching_change_no_prediction(task, retrieval, monkeypatch):
+    def predictions(own):
+        rows, _ = adapt(TTT(retrieval=retrieval, maskings=1), train(FineTune(), own, 2)[0])
+        return {row["text"]: row["prediction"] for row in rows}
+
+    first, other = predictions(task), replace(task)
     for name in ("source", "shifted"):
-        texts, labels = task.splits[name]
-        other.splits[name] = Split(texts[::-1], labels)
-    first, second = (
-        {row["text"]: row["prediction"] for row in adapt(TTT(), train(FineTune(), own, 2)[0])[0]}
-        for own in (task, other)
-    )
-    assert first == pytest.approx(second, abs=1e-5)
+        texts, labels, _ = task.data.splits[name]
+        other.data.splits[name] = Split(texts[::-1], labels)
+    monkeypatch.setattr("nlp_ttt.adaptation.adapters.KEPT_TOKENS", 1)
+    assert predictions(other) == pytest.approx(first, abs=1e-5)
 
 
-def test_the_step_size_is_the_best_on_source_validation(task):
-    tuner, sizes = train(FineTune(), task, 2)[0], (0.001, 0.3, 0.03)
-    alone = {size: adapt(TTT(step_sizes=(size,)), tuner)[1].final_scores() for size in sizes}
+@pytest.mark.parametrize("arrival", [1, 6])
+def test_the_step_size_is_the_best_on_source_validation(tuner, arrival):
+    sizes, method = (0.001, 0.3, 0.03), TTT(arrival=arrival, maskings=1)
+    alone = {
+        own: adapt(replace(method, step_sizes=(own,)), tuner)[1].final_scores() for own in sizes
+    }
     best = max(sizes, key=lambda size: alone[size]["validation"]["pearson"])
-    assert adapt(TTT(step_sizes=sizes), tuner)[1].final_scores() == alone[best]
+    assert adapt(replace(method, step_sizes=sizes), tuner)[1].final_scores() == alone[best]
 
 
-@pytest.mark.parametrize("at", [5, 20])
-def test_the_stream_resumes_exactly(task, tmp_path, at):
-    method, tuner = TTT(maskings=16), train(FineTune(), task, 2)[0]
+@pytest.mark.parametrize("arrival", [1, 4])
+def test_the_gate_lets_only_the_least_confident_through(tuner, arrival):
+    method = TTT(step_sizes=(0.05,), adapted_shares=(0.5,), arrival=arrival, maskings=1)
+    rows, history = adapt(method, tuner)
+    assert history.final_scores()["validation"]["adapted_share"] == 0.5
+    threshold = np.median(tuner.model.confidences(tuner.inputs["validation"]))
+    confidences = tuner.model.confidences([*tuner.inputs["source"], *tuner.inputs["shifted"]])
+    for row, confidence in zip(rows, confidences, strict=True):
+        moved = abs(row["prediction"] - row["unadapted_prediction"]) > 1e-5
+        assert row["adapted"] == moved == (confidence <= threshold)
+
+
+def test_confidence_is_that_of_the_least_sure_word(toy_tasks):
+    tuner = train(FineTune(), toy_tasks["tagging"], 1)[0]
+    (logits,) = tuner.model.logits(inputs := tuner.inputs["source"][:1])
+    least = min(max(word.softmax(0).tolist()) for word in logits)
+    assert tuner.model.confidences(inputs) == pytest.approx([least])
+
+
+@pytest.mark.parametrize("order", ["shuffled", "by-label", "mixed"])
+def test_stream_orders(tuner, order):
+    stream, _ = TTT(reset=False, step_sizes=(0,), order=order).test_phase(tuner, trainer())
+    units = [unit for unit in stream.units.values() if not unit.trying]
+    names = [name for unit in units for name, _ in unit.examples]
+    labels = [tuner.data.splits[n].labels[i] for unit in units for n, i in unit.examples][:14]
+    assert (names != sorted(names, reverse=True)) == (order == "mixed")
+    assert (labels == sorted(labels)) == (order == "by-label")
+    assert sum(unit.opens_a_pass for unit in units) == (1 if order == "mixed" else 2)
+
+
+def test_retrieval_finds_like_texts_once_each(tuner):
+    texts = ["the pool is closed", "the pool is closed", "show your ticket", "the pool is open"]
+    encode = tuner.model.tokenizer.encode
+    source, (query, stranger) = (
+        encode([(own,) for own in texts]),
+        encode([("closed pool",), ("oven",)]),
+    )
+
+    def found(kind, count, wanted):
+        neighbours = Retriever(kind, count, tuner.model, source).neighbours(wanted)
+        return [[own is text for text in (*source, wanted)].index(True) for own in neighbours]
+
+    assert found("bm25", 3, query) == [1, 3, 4]
+    assert found("bm25", 1, stranger) == [4]
+    assert found("embedding", 1, encode([(texts[2],)])[0]) == [2]
+    assert sorted(found("random", 4, query)) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("at", [5, 30])
+@pytest.mark.parametrize("method", [TTT(maskings=2), TTT(maskings=1, arrival=3, reset=False)])
+def test_the_stream_resumes_exactly(tuner, tmp_path, method, at, monkeypatch):
+    monkeypatch.setattr("nlp_ttt.adaptation.stream._SEPARATE_EXAMPLES", 4)
+    method = replace(method, step_sizes=(0.01, 0.03))
+    steps = method.test_phase(tuner, trainer())[1]
     resumed = resumed_history(
-        lambda own: method.test_phase(tuner, own)[0], 40, at, tmp_path / "state", evaluations=0
+        lambda own: method.test_phase(tuner, own)[0], steps, at, tmp_path / "state", evaluations=0
     )
     assert resumed.records == adapt(method, tuner)[1].records
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_bf16_adapts_as_fp32_does(task, device):
-    method, own = TTT(test_steps=2), trainer(precision="bf16", device=device)
-    tuner = method.learner(task, own, 1)
-    arguments = (method, tuner.model, tuner.tokenizer, tuner.inputs["source"], (0, 0.05), 0)
-    unadapted, exact = adapted_logits(*arguments)
-    with own.autocast():
-        _, rounded = adapted_logits(*arguments)
+    def logits(precision):
+        tuner = method.learner(task, trainer(precision=precision, device=device), 1)
+        groups = [[own] for own in tuner.inputs["source"]]
+        return map(torch.cat, Separately(method, tuner.model, []).logits(groups, (0, 0.05)))
+
+    method = TTT(test_steps=2)
+    (unadapted, exact), (_, rounded) = logits("fp32"), logits("bf16")
     assert (rounded - exact).abs().mean() < 0.2 * (unadapted - exact).abs().mean()
+
+
+@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta"])
+@pytest.mark.parametrize("kind", ["regression", "spans"])
+def test_per_example_cosines_equal_those_of_real_gradients(models, toy_tasks, family, kind):
+    tuner = FineTune().learner(replace(toy_tasks[kind], model=models[family]), trainer(), 1)
+    model, inputs = tuner.model, tuner.inputs["shifted"][:3]
+    labels = tuner.data.splits["shifted"].labels[:3]
+    tables = [own.weight for own in model.network.modules() if isinstance(own, torch.nn.Embedding)]
+    shared = model.network.shared_parameters()
+    inner = [own for own in shared if not any(own is table for table in tables)]
+    for tokens, label, found in zip(inputs, labels, examine(model, inputs, labels).T, strict=True):
+        language = model.mlm_losses([[tokens] * MASKINGS], model.rngs([tokens])).sum()
+        losses = language, model.task_loss([tokens], [label])
+        for weights, cosine in zip((inner, shared), (found[1], found[0]), strict=True):
+            first, second = (
+                torch.cat([g.flatten() for g in torch.autograd.grad(own, weights, None, True)])
+                for own in losses
+            )
+            assert_close(cosine, torch.cosine_similarity(first, second, dim=0), 1e-4)
+        expected = -PROBE_STEP_SIZE * (first @ second).item()
+        assert found[2].item() == pytest.approx(expected, rel=0.1, abs=1e-5)

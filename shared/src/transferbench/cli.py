@@ -37,6 +37,8 @@ _RUN_FLAGS = {
     "--workers": ("N", "jobs at a time; default: all cores, or 1 on a GPU"),
     "--launcher": ("NAME", "local"),
     "--model": ("NAME_OR_DIR", "nlp: a pretrained model on the Hub, or a folder"),
+    "--train": ("FILE", "nlp, with --experiment custom: labelled data of the source domain"),
+    "--test": ("FILE", "nlp, with --experiment custom: labelled data of the shifted domain"),
     "--data-dir": ("DIR", "nlp: holds CORPUS/SPLIT.EXT; default: $TRANSFERBENCH_DATA, or the Hub"),
 }
 

@@ -71,6 +71,10 @@ class Learner(ABC):
         for name, own in state.items():
             parts[name].load_state_dict(own)
 
+    def diagnostics(self, index: int) -> Scores:
+        """More scores for that seed. They are taken once, at the end, and count as no cost."""
+        return {}
+
     def outputs(self, index: int) -> Mapping[str, Iterable[Mapping[str, Any]]]:
         """Details of that seed's latest evaluation, by name. Each becomes `<name>.jsonl`."""
         return {}

@@ -17,7 +17,7 @@ from transferbench.files import write_jsonl
 from transferbench.history import TRAINING_SPLIT, History, as_records
 from transferbench.interfaces import Learner
 from transferbench.plan import Recipe, Run
-from transferbench.store import Store
+from transferbench.store import TEST_PHASE, Store
 from transferbench.trainer import Trainer
 
 OnProgress = Callable[[str, int, int], None]
@@ -101,10 +101,12 @@ class Job:
             index, folder = self.seeds.index(run.seed), self.store.folder(run)
             error = history.failures[index] or (adapted.failures[index] if adapted else None)
             if not error:
-                folder.write_records(_final_records(index, history, adapted))
+                diagnostics = as_records(history.step, tested.diagnostics(index))
+                folder.write_records([*_final_records(index, history, adapted), *diagnostics])
                 for name, rows in tested.outputs(index).items():
                     write_jsonl(folder.output(name), rows)
-                save_checkpoint(folder.checkpoint, trained.model_state(index))
+                state = {TEST_PHASE: tested.model_state(index)} if phase else {}
+                save_checkpoint(folder.checkpoint, {**trained.model_state(index), **state})
             folder.finish(error)
 
 

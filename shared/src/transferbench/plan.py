@@ -87,6 +87,10 @@ def plan(request: Request, registry: Registry) -> list[Run]:
 
 def _unknown_setting(key: str, valid: list[str], planners: list["_Planner"]) -> UsageError:
     for planner in planners:
+        if takers := planner.experiments_with(key):
+            return UsageError(
+                f"the setting {key!r} needs another --experiment, such as {takers[0]}."
+            )
         if owners := planner.owners(key):
             return UsageError(
                 f"the setting {key!r} belongs to {', '.join(owners)}, not to the methods being run."
@@ -119,6 +123,11 @@ class _Planner:
         """The suite's methods that have the setting `key`, whether they are being run or not."""
         methods = self.shelf.methods.items()
         return [name for name, entry in methods if key in entry.load().setting_names()]
+
+    def experiments_with(self, key: str) -> list[str]:
+        """The suite's experiments whose tasks have the setting `key`."""
+        tasks, experiments = self.shelf.tasks, self.shelf.experiments.items()
+        return [name for name, own in experiments if key in tasks[own.task].load().setting_names()]
 
     def runs(self, device: torch.device) -> list[Run]:
         try:

@@ -1,16 +1,16 @@
 """Plots as plain data. A learner returns them as its output `plots`, and the report draws them.
 
-Plots with one `heading` stand together. Curves of all methods share their axes and are averaged
-over seeds. Heatmaps and scatter plots are drawn for each method's first seed.
+Plots with one `heading` stand together. Curves and bars of all methods share their axes, and are
+averaged over seeds. Heatmaps and scatter plots are drawn for each method's first seed.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-__all__ = ["curve", "heatmap", "scatter"]
+__all__ = ["bars", "curve", "heatmap", "scatter"]
 
 Plot = dict[str, Any]
 Axis = tuple[str, ArrayLike]
@@ -21,6 +21,12 @@ def curve(heading: str, title: str, x: Axis, y: Axis, reference: Axis | None = N
     """`x` must be the same for every seed. `reference` is a dashed line over it."""
     axes = {"x": x, "y": y, **({"reference": reference} if reference else {})}
     return {"kind": "curve", "heading": heading, "title": title, **_plain(axes)}
+
+
+def bars(heading: str, title: str, label: str, heights: Mapping[str, float]) -> Plot:
+    """`label` says what the heights measure. Every seed must give the same names."""
+    axes = _plain({"y": (label, list(heights.values()))})
+    return {"kind": "bars", "heading": heading, "title": title, "names": list(heights), **axes}
 
 
 def scatter(heading: str, x: Axis, y: Axis, colour: Axis) -> Plot:

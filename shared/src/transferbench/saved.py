@@ -9,7 +9,7 @@ from transferbench.errors import UsageError
 from transferbench.files import replacing
 from transferbench.interfaces import Learner, Method, Task
 from transferbench.registry import Plugin, discover
-from transferbench.store import RunFolder
+from transferbench.store import TEST_PHASE, RunFolder
 from transferbench.trainer import Trainer
 
 
@@ -21,10 +21,7 @@ class SavedRun(NamedTuple):
     state: dict[str, Any]
 
 
-def open_run(
-    folder: Path | str, device: str, plugins: Iterable[Plugin], **changes: Any
-) -> SavedRun:
-    """A run's parts, with `changes` to the settings of its task and method."""
+def open_run(folder: Path | str, device: str, plugins: Iterable[Plugin]) -> SavedRun:
     run = RunFolder(Path(folder).expanduser())
     if not (run.path / "config.json").is_file():
         raise UsageError(f"{folder} is not a run. Give a folder called seed-N, from within --out.")
@@ -32,17 +29,18 @@ def open_run(
         raise UsageError(f"the run in {folder} has not finished. Repeat its command first.")
     config, registry = run.config(), discover(plugins)
     shelf = registry.shelf(registry.suites[config["suite"]].name)
-    task = shelf.tasks[config["task"]].load().from_values(config["task_settings"] | changes)
-    method = shelf.methods[config["method"]].load().from_values(config["method_settings"] | changes)
+    task = shelf.tasks[config["task"]].load().from_values(config["task_settings"])
+    method = shelf.methods[config["method"]].load().from_values(config["method_settings"])
     trainer = Trainer([config["seed"]], device=device, precision=config["precision"])
     return SavedRun(task, method, trainer, config["budget"], load_checkpoint(run.checkpoint))
 
 
 def load_run(folder: Path | str, device: str = "cpu", plugins: Iterable[Plugin] = ()) -> Learner:
-    """The trained learner of the run in `folder`. Its `evaluate` repeats the run's last scores."""
+    """The trained learner of the run in `folder`. Its `evaluate` repeats the run's scores,
+    as they were before any test-time training."""
     run = open_run(folder, device, plugins)
     learner = run.method.training().learner(run.task, run.trainer, run.steps)
-    learner.load_model_state(run.state)
+    learner.load_model_state({key: own for key, own in run.state.items() if key != TEST_PHASE})
     return learner
 
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from transferbench.plan import Run
 
 DONE, FAILED = "done", "failed"
+TEST_PHASE = "test_phase"
+"""The key under which a run's checkpoint keeps what its test phase chose."""
 
 
 @dataclass(frozen=True)

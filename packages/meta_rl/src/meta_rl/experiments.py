@@ -18,7 +18,14 @@ _FRUGAL = {
     "gae_lambda": 0.9,
     "initial_log_std": -0.5,
 }
-_SEARCHING = {"trials": 128, "minibatches": 4, "epochs": 3, "lr": 3e-3, "entropy_weight": 0.01}
+_SEARCHING = {
+    "gamma": 0.97,
+    "trials": 128,
+    "minibatches": 4,
+    "epochs": 3,
+    "lr": 3e-3,
+    "entropy_weight": 0.01,
+}
 # For each task: the `standard` budget, the `paper` budget, and the settings outside `paper`.
 _SIZES: dict[str, tuple[int, int, dict[str, Any]]] = {
     "cheetah-direction": (5_000_000, 20_000_000, _FRUGAL),
@@ -27,8 +34,8 @@ _SIZES: dict[str, tuple[int, int, dict[str, Any]]] = {
     "hopper-params": (2_000_000, 20_000_000, _FRUGAL),
     "hopper-ranges": (2_000_000, 20_000_000, _FRUGAL),
     "walker-params": (5_000_000, 40_000_000, _FRUGAL),
-    "point-goal": (2_000_000, 20_000_000, _SEARCHING),
-    "maze": (2_000_000, 20_000_000, _SEARCHING),
+    "point-goal": (1_000_000, 20_000_000, _SEARCHING),
+    "maze": (1_000_000, 20_000_000, _SEARCHING),
 }
 
 

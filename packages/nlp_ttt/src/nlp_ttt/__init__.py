@@ -1,3 +1,28 @@
-"""Suite `nlp`: test-time training of BERT by masked language modelling (MLM)."""
+"""Suite `nlp`: test-time training of BERT by masked language modelling (MLM).
 
-__all__: list[str] = []
+The names below are its public Python interface. They load on first use, so that the command line
+starts without torch.
+"""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nlp_ttt.methods.testtime import TestTimeMethod
+    from nlp_ttt.model import TextModel
+    from nlp_ttt.predictor import Predictor, load
+
+__all__ = ["Predictor", "TestTimeMethod", "TextModel", "load"]
+
+_HOMES = {
+    "Predictor": "predictor",
+    "TestTimeMethod": "methods.testtime",
+    "TextModel": "model",
+    "load": "predictor",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return resolve_name(f"{__name__}.{_HOMES[name]}:{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

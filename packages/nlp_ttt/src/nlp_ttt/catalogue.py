@@ -1,45 +1,32 @@
 """The plugin that registers the `nlp` suite. It imports neither torch nor transformers."""
 
-from transferbench import Experiment, Preset, Registry, Suite
+from nlp_ttt.experiments import EXPERIMENTS, SAMPLE
+from transferbench import Registry, Suite
 
+_TASKS = {
+    "stsb": "similarity:STSB",
+    "sst2-imdb": "sentiment:SST2IMDb",
+    "amazon": "sentiment:Amazon",
+    "conll-wnut": "words:ConllWnut",
+    "pos": "words:PartsOfSpeech",
+    "custom": "custom:Custom",
+    "sample": "similarity:Sample",
+}
 _METHODS = {
     "finetune": ("finetune:FineTune", "fine-tuning on the source domain, and no adaptation"),
     "ttt": ("ttt:TTT", "finetune, then an MLM step on each test example"),
-    "aligned": ("aligned:Aligned", "fine-tuning that aligns the MLM and task gradients"),
-    "aligned-ttt": ("ttt:AlignedTTT", "aligned, then an MLM step on each test example"),
+    "joint": ("joint:Joint", "fine-tuning that keeps up the MLM loss"),
+    "joint-ttt": ("ttt:JointTTT", "joint, then that step"),
+    "aligned": ("aligned:Aligned", "fine-tuning that aligns a batch's MLM and task gradients"),
+    "aligned-ttt": ("ttt:AlignedTTT", "aligned, then that step"),
+    "meta": ("meta:MetaTrained", "fine-tuning through each example's own MLM step"),
+    "meta-ttt": ("ttt:MetaTTT", "meta, then that step"),
+    "tent": ("tent:Tent", "finetune, then entropy minimisation on the test stream"),
+    "domain-tuned": ("domain:DomainTuned", "MLM on target text first: the upper reference"),
 }
-
-_TINY = {"model": "google/bert_uncased_L-2_H-128_A-2", "lr": 3e-4}
-_SMOKE = Preset(steps=4, seeds=1, evaluations=1, settings={**_TINY, "maskings": 1})
-_HEADLINES_EPOCH = 63  # Batches of 32 in 1,999 pairs.
-
-STSB_NEWS = Experiment(
-    name="stsb-news",
-    summary="Sentence similarity, trained on STS-B's headlines and shifted to its MSRpar pairs.",
-    task="stsb",
-    methods=tuple(_METHODS),
-    presets={
-        "smoke": _SMOKE,
-        "quick": Preset(steps=5 * _HEADLINES_EPOCH, seeds=3, settings={**_TINY, "maskings": 4}),
-        "standard": Preset(
-            steps=3 * _HEADLINES_EPOCH, seeds=3, evaluations=3, settings={"maskings": 4}
-        ),
-        "paper": Preset(steps=3 * _HEADLINES_EPOCH, seeds=5, evaluations=3),
-    },
-)
-
-SAMPLE = Experiment(
-    name="sample",
-    summary="Built-in, model-labelled sentence pairs. They test the code, and are no benchmark "
-    "result.",
-    task="sample",
-    methods=tuple(_METHODS),
-    presets={
-        "smoke": _SMOKE,
-        "quick": Preset(steps=40, seeds=3, settings=_TINY),
-        "standard": Preset(steps=20, seeds=3),
-        "paper": Preset(steps=20, seeds=5),
-    },
+_METRICS = (
+    *("pearson", "spearman", "f1", "precision", "recall", "accuracy", "mean_recall", "mcc"),
+    *("gain", "cosine", "truncated"),
 )
 
 
@@ -49,15 +36,15 @@ def register(registry: Registry) -> None:
             name="nlp",
             summary="BERT that takes gradient steps at test time",
             step_unit="optimiser steps",
-            metrics=("pearson", "spearman"),
-            default_experiment=STSB_NEWS.name,
+            metrics=_METRICS,
+            default_experiment=EXPERIMENTS[0].name,
             sample=SAMPLE.name,
             gathered=("predictions",),
         )
     )
-    registry.add_task("nlp", "stsb", "nlp_ttt.similarity:STSB")
-    registry.add_task("nlp", "sample", "nlp_ttt.similarity:Sample")
+    for name, target in _TASKS.items():
+        registry.add_task("nlp", name, f"nlp_ttt.tasks.{target}")
     for name, (target, summary) in _METHODS.items():
         registry.add_method("nlp", name, f"nlp_ttt.methods.{target}", summary)
-    for experiment in (STSB_NEWS, SAMPLE):
+    for experiment in EXPERIMENTS:
         registry.add_experiment("nlp", experiment)

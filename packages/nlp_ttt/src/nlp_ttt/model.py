@@ -1,78 +1,89 @@
-"""One encoder under two heads: the task's, and the pretrained one for masked words."""
+"""A network with its tokenizer and its problem: what training and adaptation work on."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
-import transformers
-from torch import Tensor, nn
+from numpy.random import Generator
+from torch import Tensor
 
+from nlp_ttt.heads import TwoHeads
+from nlp_ttt.problems import Problem
 from nlp_ttt.task import TextTask
-from nlp_ttt.tokens import IGNORED, Masked
+from nlp_ttt.tokens import Tokenizer, Tokens, content_rng, length_batches
+from transferbench import Trainer
+
+T = TypeVar("T")
+
+_BATCH_TOKENS = 2048
 
 
-class TwoHeads(nn.Module):
-    def __init__(self, task: TextTask) -> None:
-        super().__init__()
-        # Otherwise every load reports that the new head is new, and that the other is unused.
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        self.supervised: Any = task.task_model()
-        self.language: Any = transformers.AutoModelForMaskedLM.from_pretrained(
-            task.pretrained.folder, use_safetensors=True, dtype="float32"
+@dataclass(frozen=True)
+class TextModel:
+    """It holds no data, so nothing that is given only this can see a label."""
+
+    network: TwoHeads
+    tokenizer: Tokenizer
+    problem: Problem
+    autocast: Callable[[], AbstractContextManager[Any]]
+    seed: int
+
+    @classmethod
+    def pretrained(cls, task: TextTask, problem: Problem, trainer: Trainer) -> "TextModel":
+        tokenizer = Tokenizer(task.pretrained, task.max_length, problem.by_word, trainer.device)
+        network = trainer.place(TwoHeads(task.pretrained, problem))
+        return cls(network, tokenizer, problem, trainer.autocast, trainer.seeds[0])
+
+    def logits(self, inputs: Sequence[Tokens]) -> list[Tensor]:
+        """For each input, `[1, outputs]`, or `[words, outputs]` if words are tagged."""
+        with self.autocast():
+            logits = self.network(self.tokenizer.pad(inputs))
+        if not self.problem.by_word:
+            return list(logits.split(1))
+        places = [row * logits.shape[1] + own.words for row, own in enumerate(inputs)]
+        return list(logits.flatten(0, 1)[np.concatenate(places)].split(list(map(len, places))))
+
+    def mlm_losses(self, groups: Sequence[Sequence[Tokens]], rngs: Sequence[Generator]) -> Tensor:
+        """Each group's mean cross-entropy, on a fresh masking of each of its inputs."""
+        with self.autocast():
+            return self.network.mlm_losses(self.tokenizer.mask(groups, rngs))
+
+    def task_loss(self, inputs: Sequence[Tokens], labels: Sequence[Any]) -> Tensor:
+        """The mean over a batch's texts, or over its words."""
+        return self.problem.row_losses(torch.cat(self.logits(inputs)), labels).mean()
+
+    def predict(self, inputs: Sequence[Tokens]) -> list[Any]:
+        """Without adapting."""
+        return self.each(inputs, lambda batch: list(map(self.problem.decode, self.logits(batch))))
+
+    def confidences(self, inputs: Sequence[Tokens]) -> list[float]:
+        """The top class's probability at the least sure word. In regression, minus the MLM loss."""
+        if not self.problem.classes:
+            return [-loss for loss in self.own_mlm_losses(inputs)]
+        return self.each(
+            inputs,
+            lambda batch: [own.softmax(1).amax(1).min().item() for own in self.logits(batch)],
         )
-        setattr(self.language, self.language.base_model_prefix, self.encoder)
-        self.language.tie_weights()
 
-    @property
-    def encoder(self) -> Any:
-        return self.supervised.base_model
+    def own_mlm_losses(self, inputs: Sequence[Tokens]) -> list[float]:
+        """Each input's loss on one masking, which is always the same."""
 
-    @property
-    def decoder(self) -> nn.Linear:
-        """The MLM head's last layer, whose matrix is usually the encoder's word embeddings."""
-        return self.language.get_output_embeddings()
+        def losses(batch: list[Tokens]) -> list[float]:
+            return self.mlm_losses([[own] for own in batch], self.rngs(batch)).tolist()
 
-    def shared_layers(self) -> list[nn.Module]:
-        """The layers with weights that both losses reach: the encoder's, except for its pooler."""
-        return [
-            layer
-            for name, layer in self.encoder.named_modules()
-            if list(layer.parameters(recurse=False)) and not name.startswith("pooler")
-        ]
+        return self.each(inputs, losses)
 
-    def shared_parameters(self) -> list[Tensor]:
-        return [weight for layer in self.shared_layers() for weight in layer.parameters()]
-
-    def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        """The task head's logits."""
-        return self.supervised(**inputs).logits.float()
-
-    def mlm_losses(self, masked: Masked) -> Tensor:
-        """Each group's mean cross-entropy. The head runs on the selected positions only."""
-
-        def select(encoder: nn.Module, arguments: Any, output: Any) -> None:
-            output.last_hidden_state = output.last_hidden_state.flatten(0, 1)[masked.positions]
-
-        with self.encoder.register_forward_hook(select):
-            logits = self.language(**masked.inputs).logits.float()
-        losses = nn.functional.cross_entropy(
-            logits.flatten(0, 1), masked.targets.flatten(), ignore_index=IGNORED, reduction="none"
-        )
-        counts = (masked.targets != IGNORED).sum(dim=1).clamp(min=1)
-        return losses.view_as(masked.targets).sum(dim=1) / counts
-
-
-class Weights:
-    """A module's state with each weight once, however many heads share it."""
-
-    def __init__(self, module: nn.Module) -> None:
-        self._module = module
-
-    def state_dict(self) -> dict[str, Tensor]:
-        return dict(self._module.named_parameters())
+    def rngs(self, inputs: Sequence[Tokens]) -> list[Generator]:
+        return [content_rng(self.seed, own) for own in inputs]
 
     @torch.no_grad()
-    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        for name, weight in self._module.named_parameters():
-            weight.copy_(state[name])
+    def each(self, inputs: Sequence[Tokens], read: Callable[[list[Tokens]], list[T]]) -> list[T]:
+        """`read` for every input, without dropout, in batches of like length."""
+        self.network.eval()
+        found: dict[int, T] = {}
+        for batch in length_batches([len(own.ids) for own in inputs], _BATCH_TOKENS):
+            found.update(zip(batch, read([inputs[index] for index in batch]), strict=True))
+        return [found[index] for index in range(len(inputs))]

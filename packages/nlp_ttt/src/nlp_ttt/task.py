@@ -1,64 +1,78 @@
-"""A text task: a pretrained model, labelled source data, and a shifted test set."""
+"""A text task: a pretrained model, labelled source data, and shifted test sets."""
 
 import hashlib
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
 
-from torch import Tensor, nn
+import numpy as np
 
 from nlp_ttt.pretrained import Pretrained, find_pretrained
+from nlp_ttt.problems import Problem
+from nlp_ttt.tokens import Text, Tokenizer
 from transferbench import Task, UsageError, setting
 
-TEST_SPLITS = ("source", "shifted")
-SCORED_SPLITS = ("validation", *TEST_SPLITS)
+T = TypeVar("T")
 
 
 class Split(NamedTuple):
-    """Each text is one segment or a pair."""
+    """`cut` counts the sentences that were too long, and were cut into several examples."""
 
-    texts: list[tuple[str, ...]]
+    texts: list[Text]
     labels: list[Any]
+    cut: int = 0
+
+    @classmethod
+    def of(cls, examples: Iterable[tuple[Text, Any]]) -> "Split":
+        pairs = list(examples)
+        return cls([text for text, _ in pairs], [label for _, label in pairs])
+
+    @property
+    def examples(self) -> list[tuple[Text, Any]]:
+        return list(zip(self.texts, self.labels, strict=True))
+
+
+class Data(NamedTuple):
+    """`splits` has `train`, `validation` and `source` from one domain, then the shifted ones.
+
+    `unlabelled` is text of the shifted domains from outside the test sets. Only `domain-tuned`
+    reads it.
+    """
+
+    problem: Problem
+    splits: dict[str, Split]
+    unlabelled: list[Text]
+
+    @property
+    def scored(self) -> list[str]:
+        return [name for name in self.splits if name != "train"]
+
+    @property
+    def tested(self) -> list[str]:
+        return [name for name in self.scored if name != "validation"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class TextTask(Task, ABC):
-    """`train`, `validation` and `source` come from one domain, and `shifted` from another.
+    """A size that is set takes a random subset, which is the same for every seed and method.
 
     `prepare` loads the data and finds the model. Both then travel with the task to the workers.
     """
 
     model: str = "google-bert/bert-base-uncased"
     max_length: int = setting(128, at_least=8)
+    train_size: int | None = setting(None, at_least=2)
+    validation_size: int | None = setting(None, at_least=2)
+    test_size: int | None = setting(None, at_least=2)
     data_dir: str | None = setting(None, affects_results=False)
 
-    main_metric: ClassVar[str]
-    """The score by which settings are chosen on `validation`. Higher is better."""
-
     @abstractmethod
-    def load(self, data_dir: str | None) -> dict[str, Split]: ...
-
-    @abstractmethod
-    def task_model(self) -> nn.Module:
-        """The pretrained encoder under a new head."""
-
-    @abstractmethod
-    def loss(self, logits: Tensor, labels: Sequence[Any]) -> Tensor: ...
-
-    @abstractmethod
-    def decode(self, logits: Tensor) -> list[Any]:
-        """A prediction for each row, in the form of a label."""
-
-    @abstractmethod
-    def score(self, predictions: Sequence[Any], labels: Sequence[Any]) -> dict[str, float]: ...
-
-    @cached_property
-    def splits(self) -> dict[str, Split]:
-        return self.load(self.data_dir or os.environ.get("TRANSFERBENCH_DATA"))
+    def load(self, data_dir: str | None) -> Data: ...
 
     @cached_property
     def pretrained(self) -> Pretrained:
@@ -69,8 +83,50 @@ class TextTask(Task, ABC):
             raise UsageError(
                 f"max_length must be at most {longest} for {self.model}, not {self.max_length}."
             )
+        parts: dict[str, Any] = {name: own[:2] for name, own in self.data.splits.items()}
+        parts["unlabelled"] = self.data.unlabelled
         digests = {
-            name: hashlib.sha256(json.dumps(split).encode()).hexdigest()[:16]
-            for name, split in self.splits.items()
+            name: hashlib.sha256(json.dumps(part).encode()).hexdigest()[:16]
+            for name, part in parts.items()
         }
         return {"model": self.pretrained.fingerprint, **digests}
+
+    @cached_property
+    def data(self) -> Data:
+        data = self.load(self.data_dir or os.environ.get("TRANSFERBENCH_DATA"))
+        sizes = {"train": self.train_size, "validation": self.validation_size}
+        splits = {}
+        for name, split in data.splits.items():
+            if len(split.texts) < 2:
+                raise UsageError(f"the {name} split needs at least two examples.")
+            splits[name] = Split.of(hold_out(split.examples, sizes.get(name, self.test_size))[1])
+        if data.problem.by_word:
+            tokenizer = Tokenizer(self.pretrained, self.max_length, by_word=True)
+            splits = {name: _in_pieces(split, tokenizer) for name, split in splits.items()}
+        return data._replace(splits=splits)
+
+
+def hold_out(items: Sequence[T], count: int | None) -> tuple[list[T], list[T]]:
+    """The rest of `items`, and a fixed random `count` of them or else all, both in order."""
+    chosen = set(np.random.default_rng(0).permutation(len(items))[:count].tolist())
+    rest = [item for index, item in enumerate(items) if index not in chosen]
+    return rest, [items[index] for index in sorted(chosen)]
+
+
+def shifted_splits(splits: dict[str, Split]) -> dict[str, Split]:
+    """The first domain is `shifted`, and any other is `shifted-NAME`."""
+    return {
+        f"shifted-{name}" if place else "shifted": split
+        for place, (name, split) in enumerate(splits.items())
+    }
+
+
+def _in_pieces(split: Split, tokenizer: Tokenizer) -> Split:
+    """Every word must get a tag, so a long sentence is cut between words and not truncated."""
+    cuts = tokenizer.cuts(split.texts)
+    pieces = Split.of(
+        (words[start:stop], tags[start:stop])
+        for (words, tags), own in zip(split.examples, cuts, strict=True)
+        for start, stop in pairwise(own)
+    )
+    return pieces._replace(cut=sum(len(own) > 2 for own in cuts))

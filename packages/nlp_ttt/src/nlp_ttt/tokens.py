@@ -11,19 +11,24 @@ from numpy.typing import NDArray
 from torch import Tensor
 from transformers import AutoTokenizer
 
-from nlp_ttt.task import TextTask
+from nlp_ttt.pretrained import Pretrained
 
 IGNORED = -100
 _SELECTED_SHARE = 0.15
 _HIDDEN_SHARE, _REPLACED_SHARE = 0.8, 0.1
+_TEXTS_AT_ONCE = 512  # An encoding holds all of a long text, even the part that is cut off.
+
+Text = tuple[str, ...]
+"""One segment or a pair of them. In a problem that tags words, the words."""
 
 
 class Tokens(NamedTuple):
-    """One input. `ordinary` lists the positions that may be masked."""
+    """One input. `ordinary` lists the positions that may be masked, `words` where words begin."""
 
     ids: NDArray[Any]
     segments: NDArray[Any]
     ordinary: NDArray[Any]
+    words: NDArray[Any]
     truncated: bool
 
 
@@ -40,27 +45,57 @@ class Masked(NamedTuple):
 
 
 class Tokenizer:
-    def __init__(self, task: TextTask, device: torch.device) -> None:
-        self._tokenizer = AutoTokenizer.from_pretrained(task.pretrained.folder)
-        self._max_length, self._device = task.max_length, device
+    def __init__(
+        self,
+        pretrained: Pretrained,
+        max_length: int,
+        by_word: bool,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        self._tokenizer = AutoTokenizer.from_pretrained(pretrained.folder, add_prefix_space=by_word)
+        self._max_length, self._by_word, self._device = max_length, by_word, device
         self._has_segments = "token_type_ids" in self._tokenizer.model_input_names
 
-    def encode(self, texts: Sequence[tuple[str, ...]]) -> list[Tokens]:
-        batch = self._tokenizer(
-            *map(list, zip(*texts, strict=True)),
-            truncation=True,
-            max_length=self._max_length,
-            split_special_tokens=True,  # A text that says "[MASK]" is only text.
-        )
+    def encode(self, texts: Sequence[Text]) -> list[Tokens]:
         return [
             Tokens(
-                np.array(own.ids),
-                np.array(own.type_ids),
+                np.array(own.ids, np.int32),
+                np.array(own.type_ids, np.int8),
                 np.flatnonzero(np.logical_not(own.special_tokens_mask)),
+                _word_starts(own.word_ids if self._by_word else []),
                 bool(own.overflowing),
             )
-            for own in batch.encodings
+            for own in self._encodings(texts, truncation=True, max_length=self._max_length)
         ]
+
+    def cuts(self, sentences: Sequence[Text]) -> list[list[int]]:
+        """For each sentence, the word at which each piece that fits begins, and then its length."""
+        room, found = self._max_length - self._tokenizer.num_special_tokens_to_add(), []
+        for own in self._encodings(sentences, add_special_tokens=False, verbose=False):
+            cuts, used = [0], 0
+            for word, size in enumerate(sizes := np.bincount(own.word_ids).tolist()):
+                if used and used + size > room:
+                    cuts.append(word)
+                    used = 0
+                used += size
+            found.append([*cuts, len(sizes)])
+        return found
+
+    def _encodings(self, texts: Sequence[Text], **options: Any) -> Iterator[Any]:
+        options["split_special_tokens"] = True  # A text that says "[MASK]" is only text.
+        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            part = texts[start : start + _TEXTS_AT_ONCE]
+            if self._by_word:
+                words = self._visible(part)
+                yield from self._tokenizer(words, is_split_into_words=True, **options).encodings
+            else:
+                yield from self._tokenizer(*map(list, zip(*part, strict=True)), **options).encodings
+
+    def _visible(self, sentences: Sequence[Text]) -> list[list[str]]:
+        """A word of control characters has no token to carry its tag, so it reads as `?`."""
+        odd = {word for own in sentences for word in own if not word.isalnum()}
+        blank = {word for word in odd if not self._tokenizer.tokenize(word)}
+        return [["?" if word in blank else word for word in own] for own in sentences]
 
     def pad(self, inputs: Sequence[Tokens]) -> dict[str, Tensor]:
         """The keyword arguments of a model."""
@@ -107,16 +142,21 @@ def content_rng(seed: int, tokens: Tokens) -> Generator:
     return np.random.default_rng([seed, zlib.crc32(tokens.ids.astype("<i8").tobytes())])
 
 
-def length_batches(inputs: Sequence[Tokens], most_tokens: int) -> Iterator[list[int]]:
-    """Indices of `inputs`, in batches of like length that hold at most `most_tokens` if padded."""
+def length_batches(lengths: Sequence[int], most_tokens: int) -> Iterator[list[int]]:
+    """Indices, in batches of like length that hold at most `most_tokens` if padded."""
     batch: list[int] = []
-    for index in sorted(range(len(inputs)), key=lambda index: len(inputs[index].ids)):
-        if batch and (len(batch) + 1) * len(inputs[index].ids) > most_tokens:
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
+        if batch and (len(batch) + 1) * lengths[index] > most_tokens:
             yield batch
             batch = []
         batch.append(index)
     if batch:
         yield batch
+
+
+def _word_starts(word_ids: list[int | None]) -> NDArray[Any]:
+    pairs = enumerate(zip([None, *word_ids], word_ids, strict=False))
+    return np.array([place for place, (last, word) in pairs if word not in (None, last)], int)
 
 
 def _padded(rows: Sequence[NDArray[Any]], filler: int) -> NDArray[Any]:

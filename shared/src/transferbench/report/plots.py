@@ -1,6 +1,7 @@
 """Draws the plots that runs left in `plots.jsonl`. `transferbench.plots` describes them."""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,6 +12,8 @@ from transferbench.plots import Plot
 from transferbench.report.drawing import Picture, Style, band, drawing, legend, styles
 from transferbench.report.summary import Section, Series
 from transferbench.statistics import estimates
+
+_HATCHES = {"-": "", "--": "///", ":": "...", "-.": "xxx"}
 
 
 def plot_figures(section: Section) -> dict[str, list[Picture]]:
@@ -23,9 +26,9 @@ def plot_figures(section: Section) -> dict[str, list[Picture]]:
                     found[key].setdefault(series, []).append(plot)
     figures: dict[str, list[Picture]] = defaultdict(list)
     for (heading, kind, title), by_series in found.items():
-        if kind == "curve":
+        if kind in ("curve", "bars"):
             with drawing(title, figures[heading], height=3.2) as axes:
-                _curves(axes, by_series, styles(section))
+                {"curve": _curves, "bars": _bars}[kind](axes, by_series, styles(section))
             continue
         for series, (first, *_) in by_series.items():
             with drawing(series.name, figures[heading], height=3.2) as axes:
@@ -45,6 +48,26 @@ def _curves(axes: Axes, by_series: dict[Series, list[Plot]], styled: dict[Series
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=all(value % 1 == 0 for value in x)))
     legend(axes, lines)
+
+
+def _bars(axes: Axes, by_series: dict[Series, list[Plot]], styled: dict[Series, Style]) -> None:
+    handles: dict[str, Any] = {}
+    width = 0.8 / len(by_series)
+    for place, (series, seeds) in enumerate(by_series.items()):
+        points = estimates(np.array([plot["y"][1] for plot in seeds]))
+        handles[series.name] = axes.bar(
+            np.arange(len(points)) + (place + 0.5) * width - 0.4,
+            [point.mean for point in points],
+            0.9 * width,
+            yerr=[point.margin or 0.0 for point in points],
+            color=styled[series]["color"],
+            hatch=_HATCHES[styled[series]["ls"]],
+            edgecolor="white",
+            error_kw={"lw": 0.8},
+        )
+    axes.set_xticks(range(len(points)), seeds[0]["names"])
+    axes.set(ylabel=seeds[0]["y"][0])
+    legend(axes, handles)
 
 
 def _scatter(axes: Axes, plot: Plot) -> None:

@@ -2,7 +2,7 @@
 
 The loss is L_sv − λ·cos(g_mlm, g_sv), over the weights that both losses reach, and it is
 differentiated through both gradients. It has no MLM term, so it can be met by a model that has
-lost its language: watch `mlm_loss` in `metrics.jsonl`.
+lost its language: compare `mlm_loss` with `mlm_loss_pretrained`.
 """
 
 from collections.abc import Sequence
@@ -10,10 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from numpy.random import Generator
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from nlp_ttt.methods.finetune import FineTune, FineTuner
+from nlp_ttt.methods.finetune import FineTune, Objective
+from nlp_ttt.model import TextModel
 from nlp_ttt.tokens import Tokens
 from transferbench import setting
 
@@ -25,14 +27,12 @@ class Aligned(FineTune):
     alignment_weight: float = setting(0.1, at_least=0)
 
     def objective(
-        self, tuner: FineTuner, inputs: list[Tokens], labels: list[Any]
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        masked = tuner.tokenizer.mask([inputs], [tuner.rng])
+        self, model: TextModel, inputs: list[Tokens], labels: list[Any], rng: Generator
+    ) -> Objective:
         with sdpa_kernel(SDPBackend.MATH):  # The fused kernels have no second derivative.
-            supervised = tuner.supervised_loss(inputs, labels)
-            with tuner.trainer.autocast():
-                (language,) = tuner.model.mlm_losses(masked)
-        shared = tuner.model.shared_parameters()
+            supervised = model.task_loss(inputs, labels)
+            (language,) = model.mlm_losses([inputs], [rng])
+        shared = model.network.shared_parameters()
         alignment = cosine(
             torch.autograd.grad(language, shared, create_graph=True),
             torch.autograd.grad(supervised, shared, create_graph=True),

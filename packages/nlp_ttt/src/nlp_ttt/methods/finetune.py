@@ -5,29 +5,36 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from numpy.random import Generator, default_rng
 from torch import Tensor
 from torch.optim import AdamW
 
-from nlp_ttt.model import TwoHeads, Weights
-from nlp_ttt.task import SCORED_SPLITS, TEST_SPLITS, TextTask
-from nlp_ttt.tokens import Tokenizer, Tokens, length_batches
+from nlp_ttt.diagnosis import Diagnosis
+from nlp_ttt.heads import Weights
+from nlp_ttt.model import TextModel
+from nlp_ttt.problems import Problem
+from nlp_ttt.task import TextTask
+from nlp_ttt.tokens import Tokens
 from transferbench import Learner, Method, Trainer, Update, setting
 from transferbench.interfaces import Scores, Stateful
 
-_PREDICTION_TOKENS = 2048
 _HEAVY_HIDDEN_SIZE = 256
 _BATCHES_SORTED_TOGETHER = 8
+
+Objective = tuple[Tensor, dict[str, Tensor]]
+"""The loss to minimise on one batch, and diagnostics to log."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class FineTune(Method):
+    """`diagnosed` is how many examples of each test split get their gradients compared."""
+
     lr: float = setting(4e-5, above=0)
     batch_size: int = setting(32, at_least=1, at_most=4096)
     warmup_share: float = setting(0.1, at_least=0, below=1)
     weight_decay: float = setting(0.01, at_least=0)
     max_grad_norm: float = setting(1.0, above=0)
+    diagnosed: int = setting(100, at_least=0)
 
     def learner(self, task: TextTask, trainer: Trainer, steps: int) -> Learner:
         return FineTuner(self, task, trainer, steps)
@@ -35,97 +42,124 @@ class FineTune(Method):
     def is_heavy(self, task: TextTask) -> bool:
         return task.pretrained.hidden_size >= _HEAVY_HIDDEN_SIZE
 
+    def model(self, task: TextTask, problem: Problem, trainer: Trainer) -> TextModel:
+        return TextModel.pretrained(task, problem, trainer)
+
     def objective(
-        self, tuner: "FineTuner", inputs: list[Tokens], labels: list[Any]
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        """The loss to minimise on one batch, and diagnostics to log."""
-        loss = tuner.supervised_loss(inputs, labels)
+        self, model: TextModel, inputs: list[Tokens], labels: list[Any], rng: Generator
+    ) -> Objective:
+        loss = model.task_loss(inputs, labels)
         return loss, {"loss": loss}
 
 
 class FineTuner(Learner):
     def __init__(self, method: FineTune, task: TextTask, trainer: Trainer, steps: int) -> None:
         self.method, self.task, self.trainer, self.steps = method, task, trainer, steps
-        (self.seed,), (self.rng,) = trainer.seeds, trainer.rngs
-        self.tokenizer = Tokenizer(task, trainer.device)
-        self.inputs = {name: self.tokenizer.encode(own.texts) for name, own in task.splits.items()}
-        self.model = trainer.place(TwoHeads(task))
-        weights = list(self.model.parameters())
+        (self.rng,), self.data = trainer.rngs, task.data
+        self.model = method.model(task, self.data.problem, trainer)
+        encode = self.model.tokenizer.encode
+        self.inputs = {name: encode(split.texts) for name, split in self.data.splits.items()}
+        weights = list(self.model.network.parameters())
         groups: list[dict[str, Any]] = [
             {"params": [w for w in weights if w.ndim > 1], "weight_decay": method.weight_decay},
             {"params": [w for w in weights if w.ndim == 1], "weight_decay": 0.0},
         ]
         self.optimizer = trainer.prepare(AdamW(groups, method.lr, fused=True))
+        self.diagnosis = Diagnosis(self.model, self.data, self.inputs, method.diagnosed)
         self.predictions: dict[str, list[Any]] = {}
-        self._batches: dict[int, list[list[int]]] = {}
+        self._batches = Batches(self.inputs["train"], method.batch_size, self.model.seed)
 
     def update(self, step: int) -> Update:
-        chosen, labels = self.batch(step), self.task.splits["train"].labels
-        self.model.train()
+        chosen, labels = self._batches[step], self.data.splits["train"].labels
+        self.model.network.train()
         loss, metrics = self.method.objective(
-            self, [self.inputs["train"][i] for i in chosen], [labels[i] for i in chosen]
+            self.model,
+            [self.inputs["train"][index] for index in chosen],
+            [labels[index] for index in chosen],
+            self.rng,
         )
-        for group in self.optimizer.param_groups:
-            group["lr"] = self.method.lr * rate_factor(step, self.steps, self.method.warmup_share)
-        self.trainer.optimize(loss, self.optimizer, self.method.max_grad_norm)
+        self.descend(loss, step, self.steps)
         return Update(metrics=metrics)
 
-    def batch(self, step: int) -> list[int]:
-        """Each epoch's order follows from the seed alone, so every method sees the same batches."""
-        inputs, size = self.inputs["train"], self.method.batch_size
-        epoch, place = divmod(step, math.ceil(len(inputs) / size))
-        if epoch not in self._batches:
-            lengths, rng = [len(own.ids) for own in inputs], default_rng([self.seed, epoch])
-            self._batches = {epoch: epoch_batches(lengths, size, rng)}
-        return self._batches[epoch][place]
-
-    def supervised_loss(self, inputs: list[Tokens], labels: list[Any]) -> Tensor:
-        with self.trainer.autocast():
-            logits = self.model(self.tokenizer.pad(inputs))
-        return self.task.loss(logits, labels)
-
-    def predict(self, inputs: list[Tokens]) -> list[Any]:
-        self.model.eval()
-        predictions: dict[int, Any] = {}
-        with torch.no_grad(), self.trainer.autocast():
-            for batch in length_batches(inputs, _PREDICTION_TOKENS):
-                logits = self.model(self.tokenizer.pad([inputs[i] for i in batch]))
-                predictions.update(zip(batch, self.task.decode(logits), strict=True))
-        return [predictions[index] for index in range(len(inputs))]
+    def descend(self, loss: Tensor, step: int, steps: int) -> None:
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.method.lr * rate_factor(step, steps, self.method.warmup_share)
+        self.trainer.optimize(loss, self.optimizer, self.method.max_grad_norm)
 
     def evaluate(self) -> Sequence[Scores]:
-        self.predictions = {name: self.predict(self.inputs[name]) for name in SCORED_SPLITS}
+        self.predictions = {
+            name: self.model.predict(self.inputs[name]) for name in self.data.scored
+        }
         return [self.scores(self.predictions)]
 
     def scores(self, predictions: Mapping[str, list[Any]]) -> Scores:
         return {
             name: {
-                **self.task.score(own, self.task.splits[name].labels),
-                "truncated": sum(tokens.truncated for tokens in self.inputs[name]),
+                **self.data.problem.score(own, self.data.splits[name].labels),
+                "examples": len(own),
+                "truncated": self._truncated(name),
             }
             for name, own in predictions.items()
         }
 
+    def _truncated(self, name: str) -> int:
+        return self.data.splits[name].cut + sum(own.truncated for own in self.inputs[name])
+
+    def diagnostics(self, index: int) -> Scores:
+        training: dict[str, float] = {
+            "examples": len(self.inputs["train"]),
+            "truncated": self._truncated("train"),
+        }
+        return {**self.diagnosis.scores(), "training": training}
+
     def outputs(self, index: int) -> Mapping[str, Iterable[Mapping[str, Any]]]:
-        return {"predictions": self.prediction_rows(prediction=self.predictions)}
+        rows = self.prediction_rows(prediction=self.predictions)
+        return {"predictions": rows, "plots": self.diagnosis.plots()}
 
     def prediction_rows(self, **columns: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
         """Each test example, with its entry in each of `columns`, which are given by split."""
-        for name in TEST_SPLITS:
-            for index, (text, label) in enumerate(zip(*self.task.splits[name], strict=True)):
+        for name in self.data.tested:
+            cosines = self.diagnosis.cosines(name)
+            for index, (text, label) in enumerate(self.data.splits[name].examples):
+                shown: dict[str, Any] = dict(zip(("text", "text_pair"), text, strict=False))
+                if self.data.problem.by_word:
+                    shown = {"text": " ".join(text), "tokens": text}
                 yield {
                     "split": name,
                     "index": index,
-                    **dict(zip(("text", "text_pair"), text, strict=False)),
+                    **shown,
                     "label": label,
                     **{column: values[name][index] for column, values in columns.items()},
+                    "cosine": cosines.get(index),
                 }
 
     def parts(self) -> Mapping[str, Stateful]:
-        return {"model": Weights(self.model), "optimizer": self.optimizer}
+        return {"model": Weights(self.model.network), "optimizer": self.optimizer}
 
     def model_state(self, index: int) -> Mapping[str, Any]:
-        return {"model": Weights(self.model).state_dict()}
+        return {
+            "model": Weights(self.model.network).state_dict(),
+            "problem": self.data.problem.description(),
+            "segments": len(self.data.splits["train"].texts[0]),
+        }
+
+    def load_model_state(self, state: Mapping[str, Any]) -> None:
+        Weights(self.model.network).load_state_dict(state["model"])
+
+
+class Batches:
+    """The indices for each step. They follow from the seed alone, so all methods see the same."""
+
+    def __init__(self, inputs: Sequence[Tokens], size: int, seed: int) -> None:
+        self._lengths, self._size, self._seed = [len(own.ids) for own in inputs], size, seed
+        self._epochs: dict[int, list[list[int]]] = {}
+
+    def __getitem__(self, step: int) -> list[int]:
+        epoch, place = divmod(step, math.ceil(len(self._lengths) / self._size))
+        if epoch not in self._epochs:
+            rng = default_rng([self._seed, epoch])
+            self._epochs = {epoch: epoch_batches(self._lengths, self._size, rng)}
+        return self._epochs[epoch][place]
 
 
 def rate_factor(step: int, steps: int, warmup_share: float) -> float:

@@ -1,0 +1,159 @@
+"""BERT-Base on STS-B pairs: test-time training against the plain loop, and fine-tuning against
+`transformers.Trainer`. The data comes from TRANSFERBENCH_DATA, or from the Hub."""
+
+import copy
+import tempfile
+from dataclasses import replace
+from functools import partial
+from itertools import count, cycle
+from typing import Any
+
+import torch
+import transformers
+
+from nlp_ttt.adaptation.adapters import Choice, Separately
+from nlp_ttt.methods.finetune import FineTune, FineTuner
+from nlp_ttt.methods.ttt import TTT
+from nlp_ttt.tasks.similarity import STSB
+from nlp_ttt.tokens import IGNORED, Tokens
+from speeds.timing import Work, gigabytes, measure, verdict
+from transferbench import Trainer
+from transferbench.hardware import core_count, resolve_precision
+
+_STEP_SIZE = 1e-4
+_TUNING_STEPS = 4
+_SMALL = "google/bert_uncased_L-2_H-128_A-2"
+
+
+def _tuner(device: str, precision: str, task: STSB) -> FineTuner:
+    return FineTuner(
+        FineTune(diagnosed=0), task, Trainer(device=device, precision=precision), 10**6
+    )
+
+
+def _about_32_tokens(tuner: FineTuner) -> list[Tokens]:
+    return [own for own in tuner.inputs["train"] if 30 <= len(own.ids) <= 34]
+
+
+def plain_loop(device: str, maskings: int) -> Work:
+    """For each example: a real step on the library's MLM loss, a prediction, and a reload."""
+    tuner = _tuner(device, "fp32", STSB())
+    model, network, examples = (
+        tuner.model,
+        tuner.model.network.eval(),
+        cycle(_about_32_tokens(tuner)),
+    )
+    saved = copy.deepcopy(network.encoder.state_dict())
+    optimizer = torch.optim.SGD(network.shared_parameters(), _STEP_SIZE)
+
+    def work() -> int:
+        tokens = next(examples)
+        masked = model.tokenizer.mask([[tokens] * maskings], model.rngs([tokens]))
+        labels = torch.full_like(masked.inputs["input_ids"], IGNORED)
+        labels.view(-1)[masked.positions[0]] = masked.targets[0]
+        network.language(**masked.inputs, labels=labels).loss.backward()
+        optimizer.step()
+        network.zero_grad()
+        model.predict([tokens])
+        network.encoder.load_state_dict(saved)
+        return 1
+
+    return work
+
+
+def low_rank(device: str, precision: str, maskings: int) -> Work:
+    tuner = _tuner(device, precision, STSB())
+    adapter, examples = Separately(TTT(maskings=maskings), tuner.model, []), _about_32_tokens(tuner)
+    return lambda: len(adapter.answer(examples[: 60 // maskings], Choice(_STEP_SIZE)))
+
+
+def peer_tuning(device: str, precision: str) -> Work:
+    """With dynamic padding and fused AdamW. Each call sets the trainer up again, which is brief."""
+    task, size = STSB(), FineTune().batch_size
+    tokenizer = transformers.AutoTokenizer.from_pretrained(task.pretrained.folder)
+    rows = [
+        {**tokenizer(*text), "labels": label} for text, label in task.data.splits["train"].examples
+    ]
+    network, seeds = _tuner(device, precision, task).model.network.supervised, count()
+
+    def work() -> int:
+        with tempfile.TemporaryDirectory() as folder:
+            arguments = transformers.TrainingArguments(
+                folder,
+                max_steps=_TUNING_STEPS,
+                per_device_train_batch_size=size,
+                bf16=precision == "bf16",
+                use_cpu=device == "cpu",
+                seed=next(seeds),
+                save_strategy="no",
+                disable_tqdm=True,
+            )
+            peer = transformers.Trainer(
+                network, arguments, train_dataset=rows, processing_class=tokenizer
+            )
+            peer.remove_callback(transformers.PrinterCallback)
+            peer.train()
+        return _TUNING_STEPS * size
+
+    return work
+
+
+def tuning(device: str, precision: str) -> Work:
+    tuner, steps = _tuner(device, precision, STSB()), count()
+    size = tuner.method.batch_size
+    return lambda: sum(size * tuner.update(next(steps)).updates for _ in range(_TUNING_STEPS))
+
+
+def _lengthened(task: STSB, test_size: int) -> STSB:
+    """The same task with every text at the full 128 tokens, and each test split this long."""
+    for name, split in task.data.splits.items():
+        size = 64 if name in ("train", "validation") else test_size
+        texts = [(f"{own % 997} " + " ".join(split.texts[0]) * 20,) for own in range(size)]
+        labels: list[Any] = [own % 5 for own in range(size)]
+        task.data.splits[name] = split._replace(texts=texts, labels=labels)
+    return task
+
+
+def largest_standard_job() -> None:
+    tuner = _tuner("cpu", "auto", _lengthened(STSB(), 4))
+    for step in range(2):
+        tuner.update(step)
+    Separately(TTT(maskings=2), tuner.model, []).answer(tuner.inputs["shifted"], Choice(_STEP_SIZE))
+
+
+def whole_test_phase(test_size: int) -> None:
+    tuner = _tuner("cpu", "fp32", _lengthened(replace(STSB(), model=_SMALL), test_size))
+    stream, steps = TTT(maskings=1, step_sizes=(_STEP_SIZE,)).test_phase(tuner, tuner.trainer)
+    tuner.trainer.fit(stream, steps, evaluations=0, on_progress=lambda *_: None)
+
+
+def benchmark(device: torch.device, seconds: float) -> bool:
+    def rate(label: str, build: Any, *arguments: Any) -> float:
+        return measure(label, "examples", partial(build, str(device), *arguments), 1, seconds)
+
+    precisions = list(dict.fromkeys(["fp32", resolve_precision("auto", device)]))
+    ratios = {}
+    for maskings in (1, 8):
+        plain = rate(f"plain loop, fp32, {maskings} masking(s)", plain_loop, maskings)
+        for own in precisions:
+            ours = rate(f"low-rank, {own}, {maskings} masking(s)", low_rank, own, maskings)
+            ratios[own, maskings] = ours / plain
+    tunings = {
+        own: rate(f"fine-tuning, {own}", tuning, own) / rate(f"Trainer, {own}", peer_tuning, own)
+        for own in precisions
+    }
+    print()
+    met = []
+    for own in precisions:
+        low = {"fp32": 2.5, "bf16": 8}[own]
+        met.append(verdict(f"Test time over the plain loop, {own}", ratios[own, 1], low=low))
+        print(f"The same with eight maskings: {ratios[own, 8]:.2f}")
+        met.append(verdict(f"Fine-tuning over Trainer, {own}", tunings[own], low=1))
+    if "bf16" not in precisions:
+        print("bf16: not measured, since this processor only emulates it")
+    workers = min(2, core_count())
+    peak = workers * gigabytes(largest_standard_job)
+    met.append(verdict(f"GB for {workers} workers on the largest standard job", peak, high=12))
+    small, large = (gigabytes(partial(whole_test_phase, size)) for size in (100, 1000))
+    met.append(verdict("Memory for ten times the test set, as a ratio", large / small, high=1.1))
+    return all(met)

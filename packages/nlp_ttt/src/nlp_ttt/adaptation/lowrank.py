@@ -1,0 +1,142 @@
+"""A different SGD step for each example of a batch, without writing to the weights.
+
+If a linear layer saw inputs xₜ and its outputs had gradients gₜ, a step of size η turns it into
+x ↦ Wx + b − η Σₜ gₜ (xₜ·x + 1). So each example keeps its own xₜ and gₜ, and hooks add that sum to
+the shared layer's output. An embedding is a linear layer on one-hot inputs, and LayerNorm's
+gradient is two vectors. Nothing needs resetting, and no weight gradient is ever computed.
+
+Every tensor here is `[examples, tokens, size]`, where an example's tokens span all of its rows.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from nlp_ttt.heads import TwoHeads
+
+
+class Factors(NamedTuple):
+    """One use of a layer. For LayerNorm, they are the gradients of its scale and of its bias."""
+
+    inputs: Tensor
+    gradients: Tensor
+
+
+Gradient = dict[nn.Module, list[Factors]]
+"""Each example's gradient, as a sum over the uses of each layer."""
+
+
+def added(first: Gradient, second: Gradient) -> Gradient:
+    return {layer: first.get(layer, []) + second.get(layer, []) for layer in first | second}
+
+
+class PerExample:
+    """The network as `examples` copies, which own equally many consecutive rows of each batch."""
+
+    def __init__(self, network: TwoHeads, examples: int, norms_only: bool = False) -> None:
+        self._examples = examples
+        self._words, self._decoder = network.encoder.get_input_embeddings(), network.decoder
+        tied = self._decoder.weight is self._words.weight and not norms_only
+        self._layers = [*network.shared_layers(norms_only), *([self._decoder] if tied else [])]
+
+    @contextmanager
+    def stepped(self, gradient: Gradient, size: float) -> Iterator[None]:
+        """Within this, each copy has taken a step of `size` against its part of `gradient`."""
+        rows = 0
+
+        def count(layer: nn.Module, arguments: tuple[Tensor]) -> None:
+            nonlocal rows
+            rows = len(arguments[0])
+
+        def spread(layer: nn.Module, arguments: tuple[Tensor]) -> Tensor:
+            # Position ids come as one row for the whole batch, but each copy has its own table.
+            return arguments[0].expand(rows, -1)
+
+        def correct(layer: nn.Module, arguments: tuple[Tensor], output: Tensor) -> Tensor:
+            for change in self._changes(layer, self._by_example(arguments[0]), gradient):
+                output = output.add(change.view_as(output).to(output.dtype), alpha=-size)
+            return output
+
+        with ExitStack() as hooks:
+            hooks.enter_context(self._words.register_forward_pre_hook(count))
+            for layer in self._layers:
+                if isinstance(layer, nn.Embedding):
+                    hooks.enter_context(layer.register_forward_pre_hook(spread))
+                hooks.enter_context(layer.register_forward_hook(correct))
+            yield
+
+    def gradient(self, losses: Callable[[], Tensor], differentiable: bool = False) -> Gradient:
+        """The gradient of each copy's loss. Call it within `stepped`."""
+        uses: list[tuple[nn.Module, Tensor, Tensor]] = []
+
+        def record(layer: nn.Module, arguments: tuple[Tensor], output: Tensor) -> None:
+            if output.requires_grad:
+                uses.append((layer, arguments[0], output))
+
+        with ExitStack() as hooks, torch.enable_grad():
+            for layer in self._layers:
+                hooks.enter_context(layer.register_forward_hook(record))
+            total, outputs = losses().sum(), [output for *_, output in uses]
+            slopes = torch.autograd.grad(
+                total, outputs, create_graph=differentiable, allow_unused=True
+            )
+        gradient: Gradient = {}
+        for (layer, seen, _), slope in zip(uses, slopes, strict=True):
+            if slope is not None:
+                seen = self._by_example(seen if differentiable else seen.detach())
+                gradient.setdefault(layer, []).append(
+                    _factors(layer, seen, self._by_example(slope))
+                )
+        return gradient
+
+    def dot(self, first: Gradient, second: Gradient) -> Tensor:
+        """Inner products `[2, examples]`: over all weights, and over all but the embeddings."""
+        sums = []
+        for layer, uses in first.items():
+            for inputs, gradients in uses:
+                if isinstance(layer, nn.LayerNorm):
+                    products = [inputs * scale + gradients * bias for scale, bias in second[layer]]
+                else:
+                    products = [gradients * own for own in self._changes(layer, inputs, second)]
+                total = torch.stack([own.float().sum(dim=(1, 2)) for own in products]).sum(dim=0)
+                inner = not isinstance(layer, nn.Embedding) and layer is not self._decoder
+                sums.append(torch.stack([total, total * inner]))
+        return torch.stack(sums).sum(dim=0)
+
+    def _by_example(self, rows: Tensor) -> Tensor:
+        return rows.reshape(self._examples, -1, *rows.shape[2:])
+
+    def _changes(self, layer: nn.Module, x: Tensor, gradient: Gradient) -> Iterator[Tensor]:
+        """The terms that adding `gradient` to the weights would add to the layer's output."""
+        for inputs, gradients in gradient.get(layer, ()):
+            if isinstance(layer, nn.LayerNorm):
+                yield torch.addcmul(gradients, _normalised(layer, x), inputs)
+            elif isinstance(layer, nn.Embedding):
+                yield (x.unsqueeze(2) == inputs.unsqueeze(1)).to(gradients.dtype) @ gradients
+            else:  # The decoder's bias belongs to the MLM head, which stays fixed.
+                yield (x @ inputs.mT + float(layer is not self._decoder)) @ gradients
+        # The word embeddings and the decoder are one matrix, so each moves the other.
+        if layer is self._words:
+            for features, errors in gradient.get(self._decoder, ()):
+                yield errors.gather(2, x.unsqueeze(1).expand(-1, errors.shape[1], -1)).mT @ features
+        if layer is self._decoder:
+            for ids, moves in gradient.get(self._words, ()):
+                overlaps = x @ moves.mT
+                empty = overlaps.new_zeros(*x.shape[:2], self._decoder.out_features)
+                yield empty.scatter_add_(2, ids.unsqueeze(1).expand_as(overlaps), overlaps)
+
+
+def _factors(layer: nn.Module, inputs: Tensor, gradients: Tensor) -> Factors:
+    if isinstance(layer, nn.LayerNorm):
+        scale = (gradients * _normalised(layer, inputs)).sum(dim=1, keepdim=True)
+        return Factors(scale, gradients.sum(dim=1, keepdim=True))
+    if isinstance(layer, nn.Embedding) and layer.padding_idx is not None:
+        gradients = gradients * (inputs != layer.padding_idx).unsqueeze(2)
+    return Factors(inputs, gradients)
+
+
+def _normalised(layer: Any, x: Tensor) -> Tensor:
+    return nn.functional.layer_norm(x, layer.normalized_shape, eps=layer.eps)

@@ -1,0 +1,174 @@
+"""The test phase: try each setting on source validation data, then meet the test sets once."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import product
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from nlp_ttt.adaptation.adapters import Answer, Choice, Separately, Together, adapter_for
+from nlp_ttt.methods.finetune import FineTuner
+from transferbench import Learner, Update, plots
+from transferbench.interfaces import Scores, Stateful
+
+if TYPE_CHECKING:
+    from nlp_ttt.methods.testtime import TestTimeMethod
+
+_SEPARATE_EXAMPLES = 64  # Between two chances to save a checkpoint.
+
+Example = tuple[str, int]
+"""A split, and an index into it."""
+
+
+class Unit(NamedTuple):
+    """Examples that are answered in one go. `trying` indexes the choices; none means the best."""
+
+    examples: list[Example]
+    trying: tuple[int, ...]
+    opens_a_pass: bool
+
+
+class Stream(Learner):
+    """A step is one example. Weights that are never reset still start afresh on each pass.
+
+    The stream sees labels in order to choose and to score. Its adapter sees only tokens.
+    """
+
+    def __init__(self, method: TestTimeMethod, trained: FineTuner) -> None:
+        self.method, self.trained, self.data = method, trained, trained.task.data
+        self.adapter = adapter_for(method, trained.model, trained.inputs["train"])
+        self.choices = [
+            Choice(size, threshold)
+            for size, threshold in product(sorted(method.step_sizes), self._thresholds())
+        ]
+        self.best: int | None = None
+        # By split, and on validation by choice. Each maps an example's index to its answer.
+        self.answers: dict[str, dict[int, Answer]] = {}
+        self.units: dict[int, Unit] = {}  # By the step at which they start.
+        self.steps = 0
+        for unit in self._plan():
+            self.units[self.steps] = unit
+            self.steps += len(unit.examples)
+
+    def _thresholds(self) -> list[float]:
+        shares = sorted(self.method.adapted_shares)
+        if shares == [1]:
+            return [math.inf]
+        confidences = self.trained.model.confidences(self.trained.inputs["validation"])
+        return [float(np.quantile(confidences, own)) if own < 1 else math.inf for own in shares]
+
+    def _plan(self) -> Iterator[Unit]:
+        tried, tested = range(len(self.choices)), self.data.tested
+        at_once = [tuple(tried)] if self.method.is_low_rank else [(index,) for index in tried]
+        passes: list[tuple[list[str], tuple[int, ...]]] = [(["validation"], own) for own in at_once]
+        mixed = self.method.order == "mixed"
+        passes += [(splits, ()) for splits in ([tested] if mixed else [[own] for own in tested])]
+        size = _SEPARATE_EXAMPLES if self.method.is_low_rank else self.method.arrival
+        for splits, trying in passes:
+            examples = self._ordered(splits)
+            for start in range(0, len(examples), size):
+                yield Unit(examples[start : start + size], trying, opens_a_pass=not start)
+
+    def _ordered(self, splits: list[str]) -> list[Example]:
+        inputs = self.trained.inputs
+        examples = [(name, index) for name in splits for index in range(len(inputs[name]))]
+        if self.method.is_low_rank:  # Order changes nothing, so save on padding.
+            return sorted(examples, key=lambda own: len(inputs[own[0]][own[1]].ids))
+        order = np.random.default_rng(self.trained.model.seed).permutation(len(examples))
+        examples = [examples[index] for index in order]
+        if self.method.order == "by-label":
+            examples.sort(key=lambda own: self.data.splits[own[0]].labels[own[1]])
+        return examples
+
+    def update(self, step: int) -> Update:
+        unit, adapter = self.units[step], self.adapter
+        if not unit.trying and self.best is None:
+            self.best = max(range(len(self.choices)), key=self._validation_score)
+        choices = [self.choices[index] for index in unit.trying or (self.best or 0,)]
+        inputs = [self.trained.inputs[name][index] for name, index in unit.examples]
+        if isinstance(adapter, Together) and unit.opens_a_pass:
+            adapter.reset()
+        if isinstance(adapter, Separately):
+            by_choice = adapter.answers(inputs, choices)
+        else:
+            by_choice = [adapter.answer(inputs, choice) for choice in choices]
+        for tried, answers in zip(unit.trying or (None,), by_choice, strict=True):
+            for (name, index), answer in zip(unit.examples, answers, strict=True):
+                self.answers.setdefault(_key(name, tried), {})[index] = answer
+        return Update(steps=len(inputs), updates=0)
+
+    def _validation_score(self, tried: int) -> float:
+        problem, labels = self.data.problem, self.data.splits["validation"].labels
+        predictions = [own.prediction for own in self._answers("validation", tried)]
+        value = problem.score(predictions, labels)[problem.main_metric]
+        return value if math.isfinite(value) else -math.inf
+
+    def _answers(self, name: str, tried: int | None = None) -> list[Answer]:
+        if name == "validation" and tried is None:
+            tried = self.best
+        return [Answer(*own) for _, own in sorted(self.answers[_key(name, tried)].items())]
+
+    def _column(self, field: str) -> dict[str, list[Any]]:
+        return {
+            name: [getattr(own, field) for own in self._answers(name)] for name in self.data.scored
+        }
+
+    def evaluate(self) -> Sequence[Scores]:
+        scores = self.trained.scores(self._column("prediction"))
+        for name, adapted in self._column("adapted").items():
+            scores[name]["adapted_share"] = float(np.mean(adapted))
+        scores["validation"]["step_size"] = self.choices[self.best or 0].step_size
+        return [scores]
+
+    def diagnostics(self, index: int) -> Scores:
+        return self._diagnostics
+
+    @cached_property
+    def _diagnostics(self) -> Scores:
+        found, after = self.trained.diagnostics(0), self._column("prediction")
+        for name in self.data.tested:
+            before, labels = self.trained.predictions[name], self.data.splits[name].labels
+            found[name] = found.get(name, {}) | self.data.problem.compare(
+                before, after[name], labels
+            )
+        return found
+
+    def outputs(self, index: int) -> Mapping[str, Iterable[Mapping[str, Any]]]:
+        rows = self.trained.prediction_rows(
+            prediction=self._column("prediction"),
+            unadapted_prediction=self.trained.predictions,
+            adapted=self._column("adapted"),
+        )
+        heading, found = "Predictions that test-time training changed", self.diagnostics(index)
+        changes = [
+            plots.bars(heading, name, "examples", {k: found[name][k] for k in ("fixed", "broken")})
+            for name in self.data.tested
+        ]
+        return {"predictions": rows, "plots": [*self.trained.diagnosis.plots(), *changes]}
+
+    def parts(self) -> Mapping[str, Stateful]:
+        return {"stream": self}
+
+    def model_state(self, index: int) -> Mapping[str, Any]:
+        source = self.data.splits["train"].texts if self.method.retrieval != "none" else []
+        return {"choice": tuple(self.choices[self.best or 0]), "source_texts": source}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"answers": self.answers, "best": self.best, "weights": self._drifting_weights()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.answers, self.best = state["answers"], state["best"]
+        for weight, saved in zip(self._drifting_weights(), state["weights"], strict=True):
+            weight.data.copy_(saved)
+
+    def _drifting_weights(self) -> list[Any]:
+        adapter = self.adapter
+        return adapter.weights if isinstance(adapter, Together) and not self.method.reset else []
+
+
+def _key(split: str, tried: int | None) -> str:
+    return split if tried is None else f"{split} {tried}"

@@ -1,0 +1,177 @@
+"""The suite's experiments, as data: each shift, then its grid of methods and its sweeps."""
+
+from typing import Any, NamedTuple
+
+from transferbench import Experiment, Preset
+from transferbench.registry import PresetName, Variants
+
+_PLAIN = ("finetune", "ttt")
+_THESIS = (*_PLAIN, "joint", "joint-ttt", "aligned", "aligned-ttt")
+_GRID = (*_THESIS, "meta", "meta-ttt", "domain-tuned")
+_QUICK = (*_PLAIN, "aligned", "aligned-ttt")
+
+_SMALL = {"model": "google/bert_uncased_L-2_H-128_A-2", "lr": 3e-4}
+_SMOKE = {"maskings": 1, "diagnosed": 4, "train_size": 64, "validation_size": 16, "test_size": 16}
+_SUBSETS = {"train_size": 12_800, "validation_size": 500, "test_size": 1000}
+
+
+class _Shift(NamedTuple):
+    """Budgets are in batches of 32: for the small BERT, and BERT-Base at `standard` and `paper`."""
+
+    task: str
+    summary: str
+    steps: tuple[int, int, int]
+    settings: dict[str, Any]
+
+
+_SHIFTS = {
+    "stsb-news": _Shift(
+        "stsb",
+        "Sentence similarity, trained on STS-B's headlines and shifted to its MSRpar pairs.",
+        (315, 189, 189),
+        {},
+    ),
+    "stsb-captions": _Shift(
+        "stsb",
+        "Sentence similarity, from STS-B's image captions to its video captions.",
+        (160, 96, 96),
+        {"source_domain": ("images",), "shifted_domain": "MSRvid"},
+    ),
+    "sst2-imdb": _Shift(
+        "sst2-imdb", "Sentiment, from SST-2's snippets to IMDb's reviews.", (800, 400, 6222), {}
+    ),
+    "conll-wnut": _Shift(
+        "conll-wnut",
+        "Untyped entity spans, from CoNLL-2003's news to tweets.",
+        (800, 400, 1317),
+        {},
+    ),
+    "amazon": _Shift(
+        "amazon",
+        "Stars, from clothing reviews to movies and to music: stand-ins for the thesis's data.",
+        (376, 188, 752),
+        {},
+    ),
+    "pos": _Shift(
+        "pos",
+        "Coarse parts of speech, from the English Web Treebank to tweets and to old letters.",
+        (784, 392, 1176),
+        {},
+    ),
+}
+
+
+def _presets(steps: tuple[int, int, int], small: bool, main: bool) -> dict[PresetName, Preset]:
+    small_steps, standard_steps, paper_steps = steps
+    standard = {**_SUBSETS, "maskings": 2, **(_SMALL if small else {})}
+    return {
+        "smoke": Preset(steps=4, seeds=1, evaluations=1, settings={**_SMALL, **_SMOKE}),
+        "quick": Preset(
+            steps=small_steps,
+            seeds=3,
+            methods=_QUICK if main else (),
+            settings={**_SUBSETS, **_SMALL, "maskings": 2},
+        ),
+        "standard": Preset(
+            steps=small_steps if small else standard_steps,
+            seeds=3,
+            evaluations=0,
+            methods=_PLAIN if main else (),
+            settings=standard,
+        ),
+        "paper": Preset(steps=paper_steps, seeds=5, evaluations=3),
+    }
+
+
+def _on(
+    shift: str,
+    suffix: str = "",
+    summary: str = "",
+    methods: tuple[str, ...] = _THESIS,
+    variants: Variants | None = None,
+) -> Experiment:
+    """A shift's main experiment or, with `suffix`, one that takes the small BERT at `standard`."""
+    own = _SHIFTS[shift]
+    return Experiment(
+        name=f"{shift}-{suffix}" if suffix else shift,
+        summary=summary or own.summary,
+        task=own.task,
+        methods=methods,
+        presets=_presets(own.steps, small=bool(suffix), main=not suffix),
+        settings=own.settings,
+        variants=variants or {"": {}},
+    )
+
+
+def _each(key: str, *values: Any) -> dict[str, dict[str, Any]]:
+    return {f"{key}={value}": {key: value} for value in values}
+
+
+_TEST_TIME = {
+    "": {},
+    **_each("test_steps", 3, 10),
+    **_each("weights", "norms"),
+    **_each("retrieval", "bm25", "embedding", "random"),
+    "gated": {"adapted_shares": (0.1, 0.25, 0.5)},
+    **_each("arrival", 32),
+    **{
+        f"no reset, {order}": {"reset": False, "order": order}
+        for order in ("shuffled", "by-label", "mixed")
+    },
+}
+
+CUSTOM = Experiment(
+    name="custom",
+    summary="Your own files: --train is the source domain, and --test the shifted one.",
+    task="custom",
+    methods=_PLAIN,
+    presets={
+        "smoke": Preset(steps=4, seeds=1, evaluations=1, settings={**_SMALL, "maskings": 1}),
+        "quick": Preset(steps=300, seeds=3, settings={**_SMALL, "maskings": 2}),
+        "standard": Preset(steps=400, seeds=3, evaluations=0, settings={"maskings": 2}),
+        "paper": Preset(steps=1200, seeds=5, evaluations=3),
+    },
+)
+SAMPLE = Experiment(
+    name="sample",
+    summary="Built-in, model-labelled sentence pairs. They test the code, and are no benchmark "
+    "result.",
+    task="sample",
+    methods=_THESIS,
+    presets=_presets((40, 20, 20), small=False, main=True),
+)
+
+EXPERIMENTS = (
+    *map(_on, _SHIFTS),
+    CUSTOM,
+    SAMPLE,
+    *(
+        _on(
+            shift,
+            "grid",
+            f"Every objective on {shift}, with and without test-time training.",
+            _GRID if own.task == "stsb" else (*_GRID, "tent"),
+        )
+        for shift, own in _SHIFTS.items()
+    ),
+    *(
+        _on(
+            shift,
+            "joint",
+            f"The joint objective's weight on {shift} (tables 3.3 to 3.7).",
+            ("joint", "joint-ttt"),
+            _each("supervised_weight", 1, 1.25, 1.5, 1.75, 2),
+        )
+        for shift in ("stsb-news", "sst2-imdb", "conll-wnut", "amazon")
+    ),
+    *(
+        _on(
+            shift,
+            "test-time",
+            f"Steps, retrieval, gating, batches and no reset, on {shift}.",
+            ("joint-ttt",),
+            _TEST_TIME,
+        )
+        for shift in ("stsb-news", "sst2-imdb")
+    ),
+)

@@ -1,0 +1,1 @@
+"""The shifts. Each turns corpora into splits, and says what kind of problem they pose."""

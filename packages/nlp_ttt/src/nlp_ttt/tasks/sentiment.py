@@ -1,0 +1,80 @@
+"""Sentiment: from SST-2's snippets to whole IMDb reviews, and between Amazon's categories."""
+
+from dataclasses import dataclass
+
+from nlp_ttt.problems import Classification
+from nlp_ttt.reading.corpora import Corpus
+from nlp_ttt.reading.rows import Row, column
+from nlp_ttt.task import Data, Split, TextTask, hold_out, shifted_splits
+from nlp_ttt.tasks.labels import Classes
+from nlp_ttt.tokens import Text
+from transferbench import UsageError
+
+_POLARITY = {"text": column("text", "sentence"), "label": column("label")}
+_STARS = {"text": column("text", "reviewText"), "label": column("rating", "overall")}
+_SST2 = Corpus("sst2", _POLARITY, "nyu-mll/glue", "sst2")
+_IMDB = Corpus("imdb", _POLARITY, "stanfordnlp/imdb", "plain_text")
+_MOST_HELD_OUT = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class SST2IMDb(TextTask):
+    """GLUE hides SST-2's test labels, so `source` is its validation file."""
+
+    def load(self, data_dir: str | None) -> Data:
+        train, source = _SST2.load(data_dir, "train", "validation")
+        shifted, unlabelled = _IMDB.load(
+            data_dir, "test", "unsupervised", optional=("unsupervised",)
+        )
+        classes = Classes((0, 1))
+        splits = {**_with_validation(train), "source": source, "shifted": shifted}
+        return Data(
+            Classification(classes.names),
+            {name: _labelled(rows, classes) for name, rows in splits.items()},
+            [(row.text("text"),) for row in unlabelled],
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Amazon(TextTask):
+    """One to five stars. A category is the folder `amazon-NAME`.
+
+    Most reviews give five stars, so settings are chosen by mean recall and not by accuracy.
+    """
+
+    source_category: str = "clothing"
+    shifted_categories: tuple[str, ...] = ("movies", "music")
+
+    def load(self, data_dir: str | None) -> Data:
+        if not self.shifted_categories or self.source_category in self.shifted_categories:
+            raise UsageError("shifted_categories must list categories other than source_category.")
+        classes, shifted = Classes(range(1, 6)), {}
+        unlabelled: list[Text] = []
+        for name in self.shifted_categories:
+            test, spare = _reviews(data_dir, name)
+            shifted[name] = _labelled(test, classes)
+            unlabelled += [(row.text("text"),) for row in spare]
+        source, train = _reviews(data_dir, self.source_category)
+        splits = {**_with_validation(train), "source": source}
+        return Data(
+            Classification(classes.names, "mean_recall"),
+            {name: _labelled(rows, classes) for name, rows in splits.items()}
+            | shifted_splits(shifted),
+            unlabelled,
+        )
+
+
+def _reviews(data_dir: str | None, category: str) -> tuple[list[Row], list[Row]]:
+    """Test and training rows. A category with no training file gives half of its test file."""
+    corpus = Corpus(f"amazon-{category}", _STARS)
+    test, train = corpus.load(data_dir, "test", "train", optional=("train",))
+    return (test, train) if train else hold_out(test, len(test) // 2)
+
+
+def _with_validation(rows: list[Row]) -> dict[str, list[Row]]:
+    train, validation = hold_out(rows, min(_MOST_HELD_OUT, len(rows) // 7))
+    return {"train": train, "validation": validation}
+
+
+def _labelled(rows: list[Row], classes: Classes) -> Split:
+    return Split.of(((row.text("text"),), classes.label(row, row.text("label"))) for row in rows)
