@@ -1,6 +1,7 @@
 """Helpers that the tests of several packages share."""
 
 import csv
+import time
 from pathlib import Path
 
 import pytest
@@ -75,3 +76,12 @@ def parameter_count(module):
 
 def assert_close(actual, expected, tolerance=1e-5):
     torch.testing.assert_close(actual, expected, atol=tolerance, rtol=tolerance)
+
+
+def wait_until(condition, seconds=180):
+    """Poll until `condition` returns something, and return that."""
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found

@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 import tomllib
@@ -25,8 +26,7 @@ def test_the_root_needs_exactly_what_its_members_need():
     assert set(project(".")["dependencies"]) == needed - {"transferbench-core"}
 
 
-@pytest.mark.parametrize(("package", "folder"), MEMBERS.items())
-def test_no_package_imports_another_suite(package, folder):
+def imports(folder):
     imported = set()
     for path in (ROOT / folder / "src").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_bytes())):
@@ -34,7 +34,12 @@ def test_no_package_imports_another_suite(package, folder):
                 imported |= {alias.name.split(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom):
                 imported.add(node.module.split(".")[0])
-    assert imported & MEMBERS.keys() == {package, "transferbench"}
+    return imported
+
+
+@pytest.mark.parametrize(("package", "folder"), MEMBERS.items())
+def test_no_package_imports_another_suite(package, folder):
+    assert imports(folder) & MEMBERS.keys() == {package, "transferbench"}
 
 
 def test_the_wheel_holds_every_source_file_and_plugin(tmp_path):
@@ -50,3 +55,13 @@ def test_the_wheel_holds_every_source_file_and_plugin(tmp_path):
         assert sources <= set(wheel.namelist())
         (entry_points,) = (name for name in wheel.namelist() if name.endswith("entry_points.txt"))
         assert wheel.read(entry_points).decode().count(".catalogue:register") == 3
+
+
+@pytest.mark.parametrize(("package", "folder"), MEMBERS.items())
+def test_each_package_declares_what_it_imports(package, folder):
+    needs = [*project(folder)["dependencies"], *project("shared")["dependencies"]]
+    declared = {re.match(r"[\w-]+", need)[0].replace("-", "_") for need in needs}
+    outside = imports(folder) - sys.stdlib_module_names - MEMBERS.keys() - declared - {"yaml"}
+    # The core imports these only for a suite, a launcher or a mirror that brings them along.
+    optional = {"imageio", "mujoco", "submitit", "wandb"} if package == "transferbench" else set()
+    assert outside == optional

@@ -1,10 +1,12 @@
 """A suite that fits a line, for testing the trainer and the runner in milliseconds."""
 
 import os
+import time
 from dataclasses import dataclass
 
 import torch
 
+from support import run
 from transferbench import Experiment, Learner, Method, Preset, Suite, Task, Update, setting
 
 
@@ -18,6 +20,7 @@ class Descent(Method):
     lr: float = setting(0.1, above=0)
     failing_seed: int = -1
     crashing_seed: int = -1
+    update_seconds: float = setting(0.0, affects_results=False)
 
     def learner(self, task, trainer, steps):
         if self.failing_seed in trainer.seeds:
@@ -36,12 +39,13 @@ class LineLearner(Learner):
     """It draws from the trainer's generator and from torch's, as real learners do."""
 
     def __init__(self, method, task, trainer):
-        self.task, self.trainer = task, trainer
+        self.method, self.task, self.trainer = method, task, trainer
         self.model = trainer.place(torch.nn.Linear(1, 1))
         sgd = torch.optim.SGD(self.model.parameters(), method.lr, momentum=0.5)
         self.optimizer = trainer.prepare(sgd)
 
     def update(self, step):
+        time.sleep(self.method.update_seconds)
         x = self.trainer.tensor(self.trainer.rngs[0].normal(size=(8, 1)))
         with self.trainer.autocast():
             y = self.model(x)
@@ -53,6 +57,9 @@ class LineLearner(Learner):
         torch.rand(1)  # Evaluation that draws must not change what training draws.
         error = abs(self.model.weight.item() - self.task.slope)
         return [{"source": {"error": error}, "shifted": {"error": 2 * error}}]
+
+    def outputs(self, index):
+        return {"gpus": [{"visible": os.environ.get("CUDA_VISIBLE_DEVICES")}]}
 
     def parts(self):
         return {"model": self.model, "optimizer": self.optimizer}
@@ -76,3 +83,7 @@ def register(registry):
     registry.add_experiment(
         "toy", Experiment(name="slopes", presets=presets, variants=slopes, **common)
     )
+
+
+def run_toy(out, *arguments):
+    return run(out, "--suite", "toy", *arguments, plugins=[register])

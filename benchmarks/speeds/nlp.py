@@ -108,7 +108,9 @@ def _lengthened(task: STSB, test_size: int) -> STSB:
     """The same task with every text at the full 128 tokens, and each test split this long."""
     for name, split in task.data.splits.items():
         size = 64 if name in ("train", "validation") else test_size
-        texts = [(f"{own % 997} " + " ".join(split.texts[0]) * 20,) for own in range(size)]
+        texts: list[Any] = [
+            (f"{own % 997} " + " ".join(split.texts[0]) * 20,) for own in range(size)
+        ]
         labels: list[Any] = [own % 5 for own in range(size)]
         task.data.splits[name] = split._replace(texts=texts, labels=labels)
     return task

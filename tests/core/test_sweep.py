@@ -4,7 +4,8 @@ import re
 import pytest
 
 import toy
-from support import interrupt, results, run, scores
+from support import interrupt, results, scores
+from toy import run_toy
 from transferbench import main
 from transferbench.store import Store
 
@@ -12,10 +13,6 @@ COLUMNS = (
     "suite,experiment,task,method,variant,model,preset,budget,config_id,seed,status,step,split,"
     "metric,value"
 )
-
-
-def run_toy(out, *arguments):
-    return run(out, "--suite", "toy", *arguments, plugins=[toy.register])
 
 
 def test_a_sweep_leaves_results_a_report_and_run_folders(tmp_path, capsys):
@@ -33,7 +30,7 @@ def test_a_sweep_leaves_results_a_report_and_run_folders(tmp_path, capsys):
     folder = Store(tmp_path).folders()[0].path
     assert {path.name for path in folder.iterdir()} == {
         *("config.json", "provenance.json", "status.json"),
-        *("metrics.jsonl", "checkpoint.safetensors"),
+        *("metrics.jsonl", "checkpoint.safetensors", "gpus.jsonl"),
     }
     assert json.loads((folder / "provenance.json").read_text())["format_version"] == 1
     assert not (tmp_path / "jobs").exists()

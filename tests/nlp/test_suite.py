@@ -9,7 +9,7 @@ from nlp_ttt.experiments import EXPERIMENTS
 from nlp_ttt.reading import corpora
 from nlp_ttt.tasks.similarity import STSB
 from support import results, run, scores
-from transferbench import load_run
+from transferbench import load_run, main
 from transferbench.registry import discover
 from transferbench.store import Store
 
@@ -148,3 +148,18 @@ def test_the_grid_runs_on_real_tweets(real_data, run_nlp, tmp_path):
     assert run_nlp(*options, "--methods", "meta-ttt,tent,domain-tuned") == 0
     found = {(row["method"], row["split"], row["metric"]) for row in results(tmp_path / "out")}
     assert {("tent", "shifted", "gain_low"), ("domain-tuned", "shifted", "f1")} <= found
+
+
+def test_prefetch_fetches_and_never_settles_for_the_sample(run_nlp, models, data_dir, capsys):
+    command = ["prefetch", "--suite", "nlp", "--model", models["bert"]]
+    assert main(command) == 2
+    assert main([*command, "--data-dir", str(data_dir)]) == 0
+    assert capsys.readouterr().out == f"Ready: nlp stsb-news {models['bert']}\n"
+
+
+def test_adding_a_test_time_method_trains_nothing_again(run_nlp, tmp_path, monkeypatch):
+    assert run_nlp("--methods", "finetune,ttt", out=tmp_path / "together") == 0
+    assert run_nlp("--methods", "finetune") == 0
+    monkeypatch.setattr("nlp_ttt.methods.finetune.FineTuner.update", None)
+    assert run_nlp("--methods", "ttt") == 0
+    assert scores(tmp_path / "out") == scores(tmp_path / "together")

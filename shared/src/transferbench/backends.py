@@ -22,18 +22,26 @@ class Backend(Protocol):
 
     def backward(self, loss: Tensor, inputs: list[Tensor]) -> None: ...
 
+    def average(self, values: Tensor) -> Tensor:
+        """The mean over the processes."""
+
 
 class FabricBackend:
-    def __init__(self, device: torch.device, precision: str) -> None:
+    def __init__(self, device: torch.device, precision: str, processes: int) -> None:
         from lightning.fabric import Fabric
+        from lightning.fabric.plugins.environments import LightningEnvironment
 
         for announcer in ("lightning.fabric", "lightning.pytorch"):
             logging.getLogger(announcer).setLevel(logging.WARNING)
         self._fabric = Fabric(
             accelerator=device.type,
-            devices=[device.index] if device.type == "cuda" else 1,
+            devices=[device.index] if device.type == "cuda" and processes == 1 else processes,
+            strategy="ddp" if processes > 1 else "auto",
+            plugins=LightningEnvironment(),  # Within a Slurm job, it would pick up Slurm's ranks.
             precision="bf16-mixed" if precision == "bf16" else "32-true",
         )
+        if processes > 1:
+            self._fabric.launch()  # They are already running, and this joins them.
 
     def place(self, module: nn.Module) -> None:
         self._fabric.to_device(module)
@@ -48,9 +56,13 @@ class FabricBackend:
     def backward(self, loss: Tensor, inputs: list[Tensor]) -> None:
         self._fabric.backward(loss, inputs=inputs)
 
+    def average(self, values: Tensor) -> Tensor:
+        mean: Any = self._fabric.all_reduce(values, reduce_op="mean")
+        return mean
+
 
 class AccelerateBackend:
-    def __init__(self, device: torch.device, precision: str) -> None:
+    def __init__(self, device: torch.device, precision: str, processes: int) -> None:
         from accelerate import Accelerator
         from accelerate.state import AcceleratorState
 
@@ -71,6 +83,9 @@ class AccelerateBackend:
 
     def backward(self, loss: Tensor, inputs: list[Tensor]) -> None:
         self._accelerator.backward(loss, inputs=inputs)
+
+    def average(self, values: Tensor) -> Tensor:
+        return self._accelerator.reduce(values, "mean")
 
 
 BACKENDS: dict[str, type[FabricBackend | AccelerateBackend]] = {

@@ -14,7 +14,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
-from transferbench.errors import UsageError
+from transferbench.errors import DamagedFileError
 from transferbench.files import FORMAT_VERSION, check_version, replacing
 
 
@@ -36,7 +36,7 @@ def load_checkpoint(path: Path | str) -> dict[str, Any]:
             check_version(header.get("format_version"), path)
             return _rebuild(json.loads(header["state"]), file)
     except SafetensorError as error:
-        raise UsageError(f"{path} is damaged ({error}). Delete it to start afresh.") from None
+        raise DamagedFileError(f"{path} is damaged ({error}). Delete it to start afresh.") from None
 
 
 def _flatten(node: Any, name: str, tensors: dict[str, torch.Tensor]) -> Any:

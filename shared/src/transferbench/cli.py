@@ -1,8 +1,11 @@
 """The command line. Heavy libraries are imported only by the commands that need them."""
 
 import argparse
+import signal
 import sys
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -10,8 +13,9 @@ from rich.console import Console
 from rich.table import Table
 
 from transferbench.errors import UsageError, unknown
-from transferbench.registry import Plugin, Registry, discover
-from transferbench.request import ALL_SUITES, Request
+from transferbench.grids import parse_grid
+from transferbench.registry import ALL_SUITES, Plugin, Registry, discover
+from transferbench.request import Request
 from transferbench.settings import read_config, setting_name
 from transferbench.store import Store
 
@@ -19,6 +23,7 @@ _COMMANDS = {
     "run": "train an experiment's runs, then report on them",
     "list": "show the suites, experiments and methods",
     "report": "rebuild results.csv and report.html from a folder of runs",
+    "prefetch": "download the models and corpora of a run, for nodes without a network",
     "render": "film a finished metarl run",
 }
 _RUN_FLAGS = {
@@ -34,8 +39,8 @@ _RUN_FLAGS = {
     "--device": ("NAME", "auto (default), cpu, cuda, cuda:N or mps"),
     "--precision": ("NAME", "auto (default: bf16 only where it is faster), fp32 or bf16"),
     "--backend": ("NAME", "fabric (default) or accelerate"),
-    "--workers": ("N", "jobs at a time; default: all cores, or 1 on a GPU"),
-    "--launcher": ("NAME", "local"),
+    "--workers": ("N", "jobs at a time; default: one for each core, or for each GPU"),
+    "--launcher": ("NAME", "local (default) or slurm"),
     "--model": ("NAME_OR_DIR", "nlp: a pretrained model on the Hub, or a folder"),
     "--train": ("FILE", "nlp, with --experiment custom: labelled data of the source domain"),
     "--test": ("FILE", "nlp, with --experiment custom: labelled data of the shifted domain"),
@@ -46,7 +51,8 @@ _RUN_FLAGS = {
 def main(argv: Sequence[str] | None = None, plugins: Iterable[Plugin] = ()) -> int:
     """Run a command, with `plugins` registered beside the installed ones.
 
-    Returns the exit status: 0 for success, 1 if a run failed, 2 for bad input, 130 on Ctrl-C.
+    Returns the exit status: 0 for success, 1 if a run failed, 2 for bad input, 130 on Ctrl-C
+    and 143 on SIGTERM.
     """
     try:
         values = _parse(list(sys.argv[1:] if argv is None else argv))
@@ -57,7 +63,9 @@ def main(argv: Sequence[str] | None = None, plugins: Iterable[Plugin] = ()) -> i
             _report(Path(values["dir"]))
         elif command == "render":
             _render(Path(values["run"]), values.get("out"), plugins)
-        elif not _run(values, discover(plugins)):
+        elif command == "prefetch":
+            _prefetch(_request(values), discover(plugins))
+        elif not _run(_request(values), discover(plugins)):
             return 1
     except UsageError as error:
         print(f"error: {error}", file=sys.stderr)
@@ -65,10 +73,29 @@ def main(argv: Sequence[str] | None = None, plugins: Iterable[Plugin] = ()) -> i
     except OSError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         print("Stopped. Repeat the command to continue.", file=sys.stderr)
-        return 130
+        return 143 if isinstance(stop, _Terminated) else 130
     return 0
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM stops a sweep as Ctrl-C does."""
+
+
+@contextmanager
+def _stopping_on_sigterm() -> Iterator[None]:
+    def stop(*_: object) -> NoReturn:
+        raise _Terminated
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -82,7 +109,7 @@ def _parse(argv: list[str]) -> dict[str, Any]:
         raise unknown("command", argv[0], _COMMANDS)
     parser = _Parser(prog="transferbench", description="Benchmark adaptation to unseen conditions.")
     commands = parser.add_subparsers(dest="command", required=True)
-    run, listing, report, render = (
+    run, listing, report, prefetch, render = (
         commands.add_parser(
             name,
             help=text,
@@ -92,9 +119,11 @@ def _parse(argv: list[str]) -> dict[str, Any]:
         )
         for name, text in _COMMANDS.items()
     )
-    for flag, (metavar, text) in _RUN_FLAGS.items():
-        run.add_argument(flag, metavar=metavar, help=text)
-    run.add_argument("--set", action="append", metavar="KEY=VALUE", help="any other setting")
+    for own in (run, prefetch):
+        for flag, (metavar, text) in _RUN_FLAGS.items():
+            own.add_argument(flag, metavar=metavar, help=text)
+        own.add_argument("--set", action="append", metavar="KEY=VALUE", help="any other setting")
+        own.add_argument("--grid", action="append", metavar="KEY=A,B", help="run every value")
     run.add_argument("--dry-run", action="store_true", help="list the runs, and train nothing")
     listing.add_argument("--suite", metavar="NAME", help="show this suite only")
     report.add_argument("dir", metavar="DIR", help="the --out folder of `run`")
@@ -102,26 +131,49 @@ def _parse(argv: list[str]) -> dict[str, Any]:
     render.add_argument("--out", metavar="FILE", help="default: RUN/video.mp4")
     namespace, extra = parser.parse_known_args(argv)
     if extra and namespace.command == "run" and extra[0].startswith("-"):
-        raise unknown("flag", extra[0].partition("=")[0], [*_RUN_FLAGS, "--set", "--dry-run"])
+        raise unknown(
+            "flag", extra[0].partition("=")[0], [*_RUN_FLAGS, "--set", "--grid", "--dry-run"]
+        )
     if extra:
         parser.error(f"unexpected argument {extra[0]!r}")
     return vars(namespace)
 
 
-def _run(flags: dict[str, Any], registry: Registry) -> bool:
+def _request(flags: dict[str, Any]) -> Request:
     values = read_config(Path(flags.pop("config"))) if "config" in flags else {}
-    for assignment in flags.pop("set", []):
+    grid, own_grid = parse_grid(values.pop("grid", {})), parse_grid(_assignments(flags, "grid"))
+    own = {**_assignments(flags, "set"), **flags}
+    # The command line's choice for a key, one value or several, replaces the file's.
+    values = {key: value for key, value in values.items() if key not in own_grid}
+    grid = {key: value for key, value in grid.items() if key not in own} | own_grid
+    return Request.parse({**values, "grid": grid, **own})
+
+
+def _assignments(flags: dict[str, Any], flag: str) -> dict[str, str]:
+    found = {}
+    for assignment in flags.pop(flag, []):
         key, equals, value = assignment.partition("=")
         if not equals:
-            raise UsageError(f"--set takes key=value, not {assignment!r}.")
-        values[setting_name(key)] = value
-    request = Request.parse({**values, **flags})
-    if not request.suite:
-        raise UsageError(f"--suite is required: {', '.join(registry.suites)} or {ALL_SUITES}.")
+            raise UsageError(f"--{flag} takes key=value, not {assignment!r}.")
+        found[setting_name(key)] = value
+    return found
+
+
+def _run(request: Request, registry: Registry) -> bool:
+    registry.chosen_suites(request.suite)  # A wrong name need not wait for the imports.
 
     from transferbench.sweep import sweep
 
-    return sweep(request, registry)
+    with _stopping_on_sigterm():
+        return sweep(request, registry)
+
+
+def _prefetch(request: Request, registry: Registry) -> None:
+    from transferbench.plan import plan
+
+    labels = (run.recipe.labels for run in plan(request, registry, stand_ins=False))
+    for parts in dict.fromkeys((own["suite"], own["experiment"], own["model"]) for own in labels):
+        print("Ready:", *filter(None, parts))
 
 
 def _report(folder: Path) -> None:
@@ -144,7 +196,7 @@ def _render(folder: Path, out: str | None, plugins: Iterable[Plugin]) -> None:
 
 def _list(registry: Registry, name: str) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
-    for suite in registry.suites.values() if name == ALL_SUITES else [registry.suites[name]]:
+    for suite in registry.chosen_suites(name):
         shelf = registry.shelf(suite.name)
         console.print(f"{suite.name}: {suite.summary}", style="bold")
         for kind, entries in (("experiment", shelf.experiments), ("method", shelf.methods)):

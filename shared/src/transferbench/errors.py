@@ -14,6 +14,10 @@ class DataUnavailableError(UsageError):
     """A task's data is neither on this machine nor within reach."""
 
 
+class DamagedFileError(UsageError):
+    """A file that we wrote no longer reads as it should."""
+
+
 def unknown(kind: str, name: str, valid: Iterable[str]) -> UsageError:
     """The error for a name that does not exist, pointing at the nearest one that does."""
     names = list(dict.fromkeys(valid))

@@ -35,6 +35,19 @@ class History:
     def empty(cls, seeds: int) -> "History":
         return cls(records=[[] for _ in range(seeds)], failures=[None] * seeds)
 
+    @classmethod
+    def of_finished_run(cls, records: list[dict[str, Any]]) -> "History":
+        """What a run's `metrics.jsonl` says about its training."""
+        cost = {own["metric"]: own["value"] for own in records if own["split"] == "all"}
+        return cls(
+            records=[[own for own in records if own["split"] == TRAINING_SPLIT]],
+            failures=[None],
+            step=records[-1]["step"],
+            updates=round(cost["updates"]),
+            env_steps=round(cost["env_steps"]),
+            train_seconds=cost["train_seconds"],
+        )
+
     def add_update(self, update: Update, seconds: float) -> None:
         if update.steps < 1:
             raise ValueError("an update must spend at least one step of the budget")

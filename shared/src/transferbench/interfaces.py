@@ -99,6 +99,8 @@ class Method(Settings, ABC):
 
     most_stacked_seeds: ClassVar[int] = 1
     """How many seeds one learner can train side by side."""
+    data_parallel: ClassVar[bool] = False
+    """Whether its learner shares out its batches through `Trainer.shard`."""
 
     @abstractmethod
     def learner(self, task: Any, trainer: Trainer, steps: int) -> Learner:
@@ -116,5 +118,8 @@ class Method(Settings, ABC):
         return self
 
     def test_phase(self, trained: Any, trainer: Trainer) -> tuple[Learner, int] | None:
-        """For a method that adapts at test time: the learner that does so, and its steps."""
+        """For a method that adapts at test time: the learner that does so, and its steps.
+
+        `trained` may have been rebuilt from its `model_state`, so rely on nothing else of it.
+        """
         return None

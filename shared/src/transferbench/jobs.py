@@ -1,23 +1,25 @@
 """A job is one training, and the runs that come out of it: several seeds, or several methods."""
 
-import math
 import shutil
-from collections import defaultdict
+import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
-from transferbench.checkpoint import save_checkpoint
+from transferbench.checkpoint import load_checkpoint, save_checkpoint
+from transferbench.errors import UsageError
 from transferbench.files import write_jsonl
 from transferbench.history import TRAINING_SPLIT, History, as_records
 from transferbench.interfaces import Learner
-from transferbench.plan import Recipe, Run
-from transferbench.store import TEST_PHASE, Store
+from transferbench.mirrors import mirror
+from transferbench.processes import team
+from transferbench.provenance import provenance
+from transferbench.recipes import Recipe, Run
+from transferbench.store import TEST_PHASE, RunFolder, Store, without_test_phase
 from transferbench.trainer import Trainer
 
 OnProgress = Callable[[str, int, int], None]
@@ -26,12 +28,17 @@ OnProgress = Callable[[str, int, int], None]
 
 @dataclass(frozen=True)
 class Job:
-    """Trains `seeds` side by side for the sake of `runs`, which are those not yet done."""
+    """Trains `seeds` side by side for the sake of `runs`, which are those not yet done.
+
+    With a `donor`, the one seed's model is loaded from that finished run and not trained again.
+    """
 
     store: Store
     seeds: tuple[int, ...]
     runs: tuple[Run, ...]
     threads: int
+    mirrors: tuple[str, ...] = ()
+    donor: RunFolder | None = None
 
     @property
     def recipes(self) -> list[Recipe]:
@@ -41,11 +48,47 @@ class Job:
     def label(self) -> str:
         return self._label(self.recipes)
 
-    def execute(self, on_progress: OnProgress) -> None:
+    def remaining(self) -> "Job":
+        left = (run for run in self.runs if not self.store.folder(run).is_done())
+        return replace(self, runs=tuple(left))
+
+    def start(self, device: str) -> None:
+        """Open the runs' folders, with a record of this machine and its `device`."""
+        details = {"threads": self.threads, "stacked_seeds": self.seeds}
+        for run in self.runs:
+            self.store.folder(run).start(run, {**provenance(device), **details})
+
+    def attempt(self, on_progress: OnProgress) -> str | None:
+        """Train and test, and return what went wrong, if anything did."""
+        first = self.recipes[0]
+        try:
+            size = 1 if self.donor else first.processes
+            with team(size, first.device != "cpu", partial(self._train, _silence)):
+                learner, history = self._train(on_progress)
+            for recipe in self.recipes:
+                self._test(recipe, learner, history, on_progress)
+        except (UsageError, OSError) as error:
+            return str(error)
+        except Exception:
+            return traceback.format_exc()
+        shutil.rmtree(self._folder, ignore_errors=True)
+        return None
+
+    def close(self, error: str | None) -> None:
+        """Mark the runs that have not ended as failed."""
+        for folder in map(self.store.folder, self.runs):
+            if not folder.status():
+                folder.finish(error or "the job ended without a result")
+
+    def _train(self, on_progress: OnProgress) -> tuple[Learner, History]:
         torch.set_num_threads(self.threads)
         first = self.recipes[0]
         trainer = self._trainer()
         learner = first.method.training().learner(first.task, trainer, first.steps)
+        if self.donor:
+            learner.load_model_state(without_test_phase(load_checkpoint(self.donor.checkpoint)))
+            learner.evaluate()
+            return learner, History.of_finished_run(self.donor.records())
         history = trainer.fit(
             learner,
             first.steps,
@@ -54,9 +97,7 @@ class Job:
             on_progress=partial(on_progress, self.label),
             on_evaluation=self._log,
         )
-        for recipe in self.recipes:
-            self._test(recipe, learner, history, on_progress)
-        shutil.rmtree(self._folder, ignore_errors=True)
+        return learner, history
 
     @property
     def _folder(self) -> Path:
@@ -77,7 +118,9 @@ class Job:
 
     def _log(self, history: History) -> None:
         for run in self.runs:
-            self.store.folder(run).write_records(history.records[self.seeds.index(run.seed)])
+            folder = self.store.folder(run)
+            folder.write_records(history.records[self.seeds.index(run.seed)])
+            mirror(self.mirrors, folder, finished=False)
 
     def _test(
         self, recipe: Recipe, trained: Learner, history: History, on_progress: OnProgress
@@ -108,11 +151,18 @@ class Job:
                 state = {TEST_PHASE: tested.model_state(index)} if phase else {}
                 save_checkpoint(folder.checkpoint, {**trained.model_state(index), **state})
             folder.finish(error)
+            mirror(self.mirrors, folder, finished=True)
+
+
+def _silence(label: str, step: int, steps: int) -> None:
+    """Only a team's leader shows progress."""
 
 
 def _final_records(index: int, history: History, adapted: History | None) -> list[dict[str, Any]]:
     records, test_seconds = history.records[index], history.test_seconds
+    extra = {}
     if adapted:
+        extra = {"test_env_steps": adapted.env_steps} if adapted.env_steps else {}
         # The scores logged during training are the unadapted model's, not this method's.
         records = [record for record in records if record["split"] == TRAINING_SPLIT]
         records += as_records(history.step, adapted.final_scores(index))
@@ -124,38 +174,4 @@ def _final_records(index: int, history: History, adapted: History | None) -> lis
         "train_seconds": history.train_seconds / seeds,
         "test_seconds": test_seconds / seeds,
     }
-    return [*records, *as_records(history.step, {"all": cost})]
-
-
-def make_jobs(runs: list[Run], store: Store, workers: int, cores: int) -> list[Job]:
-    """Jobs for those of `runs` that are not done.
-
-    Stacks and thread counts are worked out from all the runs, done or not, so that repeating a
-    command repeats its arithmetic.
-    """
-    trainings: dict[str, dict[int, list[Run]]] = defaultdict(lambda: defaultdict(list))
-    for run in runs:
-        trainings[run.recipe.training_id][run.seed].append(run)
-    fewest_stacks = math.ceil(workers / len(trainings))
-    busy = min(workers, sum(map(len, trainings.values())))
-    jobs = []
-    for training_id, by_seed in trainings.items():
-        recipe = next(iter(by_seed.values()))[0].recipe
-        threads = max(1, cores // busy) if recipe.method.is_heavy(recipe.task) else 1
-        pending = {
-            seed: left
-            for seed, own in by_seed.items()
-            if (left := [run for run in own if not store.folder(run).is_done()])
-        }
-        count = max(fewest_stacks, math.ceil(len(by_seed) / recipe.method.most_stacked_seeds))
-        stacks = [(seeds, True) for seeds in store.interrupted_stacks(training_id)]
-        stacks += [(tuple(part.tolist()), False) for part in np.array_split(list(by_seed), count)]
-        for seeds, fixed in stacks:
-            wanted = tuple(seed for seed in seeds if seed in pending)
-            if wanted:
-                own_runs = tuple(run for seed in wanted for run in pending.pop(seed))
-                jobs.append(Job(store, seeds if fixed else wanted, own_runs, threads))
-    # Experiments list their plain baseline first. Starting from the other end puts the slow jobs
-    # first, and leaves the quick ones to fill the gaps.
-    order = {training_id: place for place, training_id in enumerate(trainings)}
-    return sorted(jobs, key=lambda job: -order[job.runs[0].recipe.training_id])
+    return [*records, *as_records(history.step, {"all": cost | extra})]

@@ -2,10 +2,7 @@
 
 import multiprocessing
 import os
-import signal
-import threading
 import time
-import traceback
 from collections import deque
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
@@ -13,33 +10,31 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from transferbench.backends import LIBRARIES
-from transferbench.errors import UsageError
-from transferbench.jobs import Job, OnProgress
+from transferbench.jobs import Job
+from transferbench.processes import follow_parent
 from transferbench.progress import Bars
-from transferbench.provenance import provenance
+
+Slot = str | None
+"""A place for one job at a time: the GPUs that it may see, or `None` for all that we see."""
 
 
-def launch(jobs: list[Job], workers: int) -> None:
+def gpu_slots(gpus: int, workers: int | None, processes: int) -> list[Slot]:
+    """Deal the visible GPUs to `workers`, by default one for each `processes` of them."""
+    names = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus)))).split(",")
+    shares = [",".join(names[i : i + processes]) for i in range(0, gpus - processes + 1, processes)]
+    return [shares[index % len(shares)] for index in range(workers or len(shares))]
+
+
+def launch(jobs: list[Job], slots: list[Slot]) -> None:
     """Execute `jobs`. Each of their runs ends up marked as done or as failed."""
     with Bars() as bars:
-        monitor = _Monitor(bars, jobs)
-        if min(workers, len(jobs)) > 1:
-            _launch_processes(jobs, workers, monitor)
+        monitor = _Monitor(bars, len(jobs))
+        if min(len(slots), len(jobs)) > 1:
+            _launch_processes(jobs, slots, monitor)
             return
         for job in jobs:
             watch = monitor.start(job)
-            monitor.end(watch, _attempt(job, watch.show))
-
-
-def _attempt(job: Job, on_progress: OnProgress) -> str | None:
-    """Execute `job`, and return what went wrong, if anything did."""
-    try:
-        job.execute(on_progress)
-    except (UsageError, OSError) as error:
-        return str(error)
-    except Exception:
-        return traceback.format_exc()
-    return None
+            monitor.end(watch, job.attempt(watch.show))
 
 
 @dataclass
@@ -59,49 +54,42 @@ class _Watch:
 
 
 class _Monitor:
-    """Opens and closes the run folders of each job, and tells the user."""
+    """Opens and closes each job, and tells the user."""
 
-    def __init__(self, bars: Bars, jobs: list[Job]) -> None:
-        self._bars = bars
-        self._total, self._ended = len(jobs), 0
-        self._provenance = provenance(jobs[0].runs[0].recipe.device)
+    def __init__(self, bars: Bars, total: int) -> None:
+        self._bars, self._total, self._ended = bars, total, 0
 
     def start(self, job: Job) -> _Watch:
-        for run in job.runs:
-            details = {"threads": job.threads, "stacked_seeds": job.seeds}
-            job.store.folder(run).start(run, {**self._provenance, **details})
+        job.start(job.runs[0].recipe.device)
         return _Watch(job, self._bars)
 
     def end(self, watch: _Watch, error: str | None) -> None:
-        folders = [watch.job.store.folder(run) for run in watch.job.runs]
-        for folder in folders:
-            if not folder.status():
-                folder.finish(error or "the job ended without a result")
+        watch.job.close(error)
         self._ended += 1
         self._bars.remove(watch.label)
-        outcome = "done" if all(folder.is_done() for folder in folders) else "FAILED"
+        outcome = "FAILED" if watch.job.remaining().runs else "done"
         self._bars.say(
             f"[{self._ended}/{self._total}] {watch.job.label}: {outcome} "
             f"after {time.monotonic() - watch.started:.0f} s"
         )
 
 
-def _launch_processes(jobs: list[Job], workers: int, monitor: _Monitor) -> None:
+def _launch_processes(jobs: list[Job], slots: list[Slot], monitor: _Monitor) -> None:
     context = _process_context(jobs)
-    waiting = deque(jobs)
-    active: dict[Any, tuple[BaseProcess, _Watch]] = {}
+    waiting, free = deque(jobs), deque(slots)
+    active: dict[Any, tuple[BaseProcess, _Watch, Slot]] = {}
     try:
         while waiting or active:
-            while waiting and len(active) < workers:
-                watch = monitor.start(waiting.popleft())
+            while waiting and free:
+                watch, slot = monitor.start(waiting.popleft()), free.popleft()
                 receiver, sender = context.Pipe(duplex=False)
-                process = context.Process(target=_work, args=(watch.job, sender), daemon=True)
+                process = context.Process(target=_work, args=(watch.job, slot, sender))
                 process.start()
                 sender.close()
-                active[receiver] = process, watch
+                active[receiver] = process, watch, slot
             ready: list[Any] = wait(list(active))
             for receiver in ready:
-                process, watch = active[receiver]
+                process, watch, slot = active[receiver]
                 try:
                     kind, content = receiver.recv()
                 except EOFError:
@@ -113,9 +101,10 @@ def _launch_processes(jobs: list[Job], workers: int, monitor: _Monitor) -> None:
                     process.join()
                     receiver.close()
                     del active[receiver]
+                    free.append(slot)
                     monitor.end(watch, content)
     finally:
-        for process, _ in active.values():
+        for process, *_ in active.values():
             process.kill()
             process.join()
 
@@ -126,24 +115,22 @@ def _obituary(exit_code: int | None) -> str:
 
 
 def _process_context(jobs: list[Job]) -> Any:
-    """Workers fork from a server that has imported the libraries, and computed nothing, once."""
-    if "forkserver" not in multiprocessing.get_all_start_methods():
+    """Workers fork from a server that has imported the libraries, and computed nothing, once.
+
+    An import may wake CUDA, after which a worker could not choose its GPUs.
+    """
+    recipes = [recipe for job in jobs for recipe in job.recipes]
+    if recipes[0].device != "cpu" or "forkserver" not in multiprocessing.get_all_start_methods():
         return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
-    recipes = [recipe for job in jobs for recipe in job.recipes]
     modules = {type(part).__module__ for recipe in recipes for part in (recipe.task, recipe.method)}
     modules |= {__name__, LIBRARIES[recipes[0].backend]}
     context.set_forkserver_preload(sorted(modules - {"__main__"}))
     return context
 
 
-def _work(job: Job, sender: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C the parent ends its workers.
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-    sender.send(("end", _attempt(job, lambda *progress: sender.send(("progress", progress)))))
-
-
-def _die_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+def _work(job: Job, slot: Slot, sender: Connection) -> None:
+    follow_parent()
+    if slot is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = slot
+    sender.send(("end", job.attempt(lambda *progress: sender.send(("progress", progress)))))

@@ -3,6 +3,7 @@
 import json
 import platform
 import subprocess
+from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ _LIBRARIES = (
 )
 
 
+@cache
 def provenance(device: str) -> dict[str, Any]:
     installed = {name: found for name in _LIBRARIES.split() for found in distributions(name=name)}
     origins = (

@@ -12,6 +12,8 @@ from transferbench.interfaces import Method, Task
 PresetName = Literal["smoke", "quick", "standard", "paper"]
 Variants = Mapping[str, Mapping[str, Any]]
 ENTRY_POINT_GROUP = "transferbench.plugins"
+ALL_SUITES = "all"
+_PACKAGES = {"rl": "rl_adapter", "metarl": "meta_rl", "nlp": "nlp_ttt"}
 
 T = TypeVar("T")
 
@@ -119,6 +121,20 @@ class Registry:
 
     def add_experiment(self, suite: str, experiment: Experiment) -> None:
         self.shelf(suite).experiments.add(experiment.name, experiment)
+
+    def chosen_suites(self, name: str) -> list[Suite]:
+        if not name:
+            raise UsageError(f"--suite is required: {', '.join(self.suites)} or {ALL_SUITES}.")
+        if name in self.suites:
+            return [self.suites[name]]
+        if name == ALL_SUITES and self.suites:
+            return list(self.suites.values())
+        if name in (*_PACKAGES, ALL_SUITES):
+            folder = f"./shared ./packages/{_PACKAGES[name]}" if name in _PACKAGES else "."
+            raise UsageError(
+                f"the suite {name!r} is not installed. In a clone, run: pip install {folder}"
+            )
+        raise unknown("suite", name, (*self.suites, ALL_SUITES))
 
     def shelf(self, suite: str) -> Shelf:
         return self._shelves.setdefault(suite, Shelf(suite))

@@ -1,15 +1,16 @@
 """What the user asked `transferbench run` for."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from transferbench.errors import UsageError
-from transferbench.registry import PresetName
+from transferbench.grids import Grid, parse_grid
+from transferbench.registry import ALL_SUITES, PresetName
 from transferbench.settings import Settings, setting
 
 MOST_RUNS = 100_000
-ALL_SUITES = "all"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,9 +31,17 @@ class Request(Settings):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     backend: Literal["fabric", "accelerate"] = "fabric"
     workers: int | None = setting(None, at_least=1, at_most=1024)
-    launcher: Literal["local"] = "local"
+    processes: int = setting(1, at_least=1, at_most=64)
+    launcher: Literal["local", "slurm"] = "local"
+    slurm_partition: str | None = None
+    slurm_gpus: int = setting(0, at_least=0, at_most=64)
+    slurm_cpus: int = setting(1, at_least=1, at_most=1024)
+    slurm_memory_gb: float = setting(8.0, at_least=0.1)
+    slurm_minutes: int = setting(240, at_least=5)
+    mirrors: tuple[str, ...] = ()
     dry_run: bool = False
     overrides: Mapping[str, Any] = field(default_factory=dict)
+    grid: Grid = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -40,14 +49,30 @@ class Request(Settings):
             raise UsageError("--methods needs at least one name.")
         if self.suite == ALL_SUITES and (self.experiment or self.methods):
             raise UsageError("--experiment and --methods belong to one suite, not to --suite all.")
+        for key in self.grid:
+            if key in self.overrides or (key == "steps" and self.steps):
+                raise UsageError(f"{key} is both set and in the grid. Keep one of the two.")
+            if key != "steps" and key in self.option_names():
+                raise UsageError(f"{key} is an option of the runner, and cannot be in a grid.")
+        if self.launcher == "slurm":
+            self._check_slurm()
+
+    def _check_slurm(self) -> None:
+        if not re.fullmatch(r"[\w.,-]*", self.slurm_partition or ""):
+            raise UsageError(f"slurm_partition is no partition's name: {self.slurm_partition!r}.")
+        if self.device not in ("auto", "cuda" if self.slurm_gpus else "cpu"):
+            raise UsageError("on Slurm, --set slurm_gpus=N chooses the device. Leave out --device.")
+        if 0 < self.slurm_gpus < self.processes:
+            raise UsageError(f"processes is {self.processes}, so slurm_gpus must be as many.")
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Request":
         """Sort `values` into the runner's own options and settings for tasks and methods."""
         options = {name: values[name] for name in cls.option_names() if name in values}
         overrides = {name: value for name, value in values.items() if name not in options}
-        return replace(cls.from_values(options), overrides=overrides)
+        grid = parse_grid(overrides.pop("grid", {}))
+        return replace(cls.from_values(options), overrides=overrides, grid=grid)
 
     @classmethod
     def option_names(cls) -> list[str]:
-        return [name for name in cls.setting_names() if name != "overrides"]
+        return [name for name in cls.setting_names() if name not in ("overrides", "grid")]

@@ -9,7 +9,7 @@ from transferbench.errors import UsageError
 from transferbench.files import replacing
 from transferbench.interfaces import Learner, Method, Task
 from transferbench.registry import Plugin, discover
-from transferbench.store import TEST_PHASE, RunFolder
+from transferbench.store import RunFolder, without_test_phase
 from transferbench.trainer import Trainer
 
 
@@ -28,7 +28,7 @@ def open_run(folder: Path | str, device: str, plugins: Iterable[Plugin]) -> Save
     if not run.is_done():
         raise UsageError(f"the run in {folder} has not finished. Repeat its command first.")
     config, registry = run.config(), discover(plugins)
-    shelf = registry.shelf(registry.suites[config["suite"]].name)
+    shelf = registry.shelf(registry.chosen_suites(config["suite"])[0].name)
     task = shelf.tasks[config["task"]].load().from_values(config["task_settings"])
     method = shelf.methods[config["method"]].load().from_values(config["method_settings"])
     trainer = Trainer([config["seed"]], device=device, precision=config["precision"])
@@ -40,7 +40,7 @@ def load_run(folder: Path | str, device: str = "cpu", plugins: Iterable[Plugin] 
     as they were before any test-time training."""
     run = open_run(folder, device, plugins)
     learner = run.method.training().learner(run.task, run.trainer, run.steps)
-    learner.load_model_state({key: own for key, own in run.state.items() if key != TEST_PHASE})
+    learner.load_model_state(without_test_phase(run.state))
     return learner
 
 

@@ -4,8 +4,9 @@ import math
 import operator
 import re
 from argparse import ArgumentError
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar, get_args, get_origin, get_type_hints
 
@@ -23,6 +24,8 @@ _COMPARISONS = {
     "below": operator.lt,
 }
 _TYPE_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+_hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
+_CONVERTED: dict[tuple[Any, str], Any] = {}
 
 
 def setting(
@@ -66,7 +69,7 @@ class Settings:
     @classmethod
     def from_values(cls, values: Mapping[str, Any]) -> Self:
         """Build from those of `values` that name a field. They may be text, as typed."""
-        hints = get_type_hints(cls)
+        hints = _hints(cls)
         own = [name for name in cls.setting_names() if name in values]
         return cls(**{name: _convert(name, values[name], hints[name]) for name in own})
 
@@ -114,13 +117,19 @@ def _convert(name: str, value: Any, hint: Any) -> Any:
     typed = value
     if is_list and isinstance(value, str | int | float) and not re.match(r"\s*\[", str(value)):
         typed = [entry.strip() for entry in str(value).split(",") if entry.strip()]
-    parser = ArgumentParser(exit_on_error=False)
-    parser.add_argument("--value", type=kind)
-    try:
-        converted = parser.parse_object({"value": typed}).value
-    except ArgumentError:
-        converted = None
-    if converted is None:
+    # Parsing takes a millisecond, and a large grid asks for the same few values again and again.
+    if (key := (kind, repr(typed))) not in _CONVERTED:
+        _CONVERTED[key] = _parsed(kind, typed)
+    if (converted := _CONVERTED[key]) is None:
         wanted = f"a list of type {kind}" if is_list else _TYPE_NAMES.get(kind, str(kind))
         raise UsageError(f"{name} must be {wanted}, not {value!r}.")
     return converted
+
+
+def _parsed(kind: Any, typed: Any) -> Any:
+    parser = ArgumentParser(exit_on_error=False)
+    parser.add_argument("--value", type=kind)
+    try:
+        return parser.parse_object({"value": typed}).value
+    except ArgumentError:
+        return None

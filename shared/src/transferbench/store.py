@@ -16,7 +16,7 @@ from transferbench.errors import UsageError
 from transferbench.files import read_json, read_jsonl, write_json, write_jsonl
 
 if TYPE_CHECKING:
-    from transferbench.plan import Run
+    from transferbench.recipes import Run
 
 DONE, FAILED = "done", "failed"
 TEST_PHASE = "test_phase"
@@ -41,11 +41,13 @@ class RunFolder:
             **recipe.labels,
             "budget": recipe.steps,
             "config_id": recipe.config_id,
+            "training_id": recipe.training_id,
             "seed": run.seed,
             "evaluations": recipe.evaluations,
             "device": recipe.device,
             "precision": recipe.precision,
             "backend": recipe.backend,
+            "processes": recipe.processes,
             "task_settings": recipe.task.values(),
             "method_settings": recipe.method.values(),
             "report": {
@@ -121,6 +123,16 @@ class Store:
             RunFolder(path.parent) for path in sorted(self.root.glob("*/*/*/seed-*/config.json"))
         ]
 
+    def finished_trainings(self) -> dict[tuple[str, int], RunFolder]:
+        """For each training and seed, a finished run that holds its model."""
+        done = (folder for folder in self.folders() if folder.is_done())
+        configs = ((own.config(), own) for own in done if own.checkpoint.exists())
+        return {(config.get("training_id", ""), config["seed"]): own for config, own in configs}
+
+    @property
+    def slurm_folder(self) -> Path:
+        return self.root / "slurm"
+
     def job_folder(self, training_id: str, seeds: tuple[int, ...]) -> Path:
         return self.root / "jobs" / training_id / "_".join(map(str, seeds))
 
@@ -133,8 +145,12 @@ class Store:
 
     def interrupted_stacks(self, training_id: str) -> list[tuple[int, ...]]:
         """The seeds of each job that has left a checkpoint of this training."""
-        found = sorted((self.root / "jobs" / training_id).glob("*/*.safetensors"))
+        found = sorted((self.root / "jobs" / training_id).glob("*/training.*"))
         return list(dict.fromkeys(tuple(map(int, path.parent.name.split("_"))) for path in found))
+
+
+def without_test_phase(state: dict[str, Any]) -> dict[str, Any]:
+    return {key: own for key, own in state.items() if key != TEST_PHASE}
 
 
 def slug(name: str) -> str:

@@ -5,39 +5,63 @@ from pathlib import Path
 
 import torch
 
+from transferbench import slurm
+from transferbench.errors import UsageError
 from transferbench.hardware import core_count
-from transferbench.jobs import make_jobs
-from transferbench.launch import launch
-from transferbench.plan import Run, plan
-from transferbench.registry import Registry
+from transferbench.launch import Slot, gpu_slots, launch
+from transferbench.mirrors import check_mirrors
+from transferbench.plan import plan
+from transferbench.recipes import Run
+from transferbench.registry import ALL_SUITES, Registry
 from transferbench.report import write_report
-from transferbench.request import ALL_SUITES, Request
+from transferbench.request import Request
+from transferbench.scheduling import make_jobs
 from transferbench.store import Store, slug
 
 
 def sweep(request: Request, registry: Registry) -> bool:
     """Return whether every run of `request` succeeded."""
+    check_mirrors(request.mirrors)
     runs = plan(request, registry)
-    store = Store(Path(request.out).expanduser() if request.out else _default_out(request, runs))
+    out = Path(request.out).expanduser() if request.out else _default_out(request, runs)
+    on_slurm = request.launcher == "slurm"
+    store = Store(out.absolute() if on_slurm else out)
     if request.dry_run:
         for run in runs:
             folder = store.folder(run)
             print(f"{folder.status().get('status', 'to do'):6}  {folder.path}")
         return True
-    on_cpu = torch.device(runs[0].recipe.device).type == "cpu"
-    workers = request.workers or (core_count() if on_cpu else 1)
+    if on_slurm:
+        slurm.check(store)
+    slots: list[Slot] = [None] if on_slurm else _slots(request, runs[0].recipe.device)
     with store.locked():
-        jobs = make_jobs(runs, store, workers, core_count())
+        slurm.wait(store)
+        cores = request.slurm_cpus if on_slurm else core_count()
+        jobs = make_jobs(runs, store, len(slots), cores, request.mirrors)
         pending = sum(len(job.runs) for job in jobs)
         print(
             f"{len(runs)} runs, {len(runs) - pending} already done, in {store.root}",
             file=sys.stderr,
         )
-        if jobs:
-            launch(jobs, workers)
-            store.tidy()
+        if jobs and on_slurm:
+            slurm.launch(jobs, request)
+        elif jobs:
+            launch(jobs, slots)
+        store.tidy()
         write_report(store)
     return all(store.folder(run).is_done() for run in runs)
+
+
+def _slots(request: Request, device: str) -> list[Slot]:
+    if device == "cpu":
+        return [None] * (request.workers or max(1, core_count() // request.processes))
+    spread = device.startswith("cuda") and ":" not in request.device
+    gpus = torch.cuda.device_count() if spread else 1
+    if request.processes > gpus:
+        raise UsageError(f"processes is {request.processes}, and each needs a GPU of the {gpus}.")
+    if not spread:
+        return [None] * (request.workers or 1)
+    return gpu_slots(gpus, request.workers, request.processes)
 
 
 def _default_out(request: Request, runs: list[Run]) -> Path:

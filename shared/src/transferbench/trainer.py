@@ -1,22 +1,25 @@
 """The one training loop, which owns device, precision, seeding, schedule and checkpoints."""
 
 import random
+import sys
+import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 from torch.optim import Optimizer
 
 from transferbench.backends import BACKENDS, Backend
 from transferbench.checkpoint import load_checkpoint, save_checkpoint
-from transferbench.errors import UsageError, unknown
+from transferbench.errors import DamagedFileError, UsageError, unknown
 from transferbench.hardware import resolve_device, resolve_precision
 from transferbench.history import History
 from transferbench.interfaces import Learner
@@ -28,6 +31,22 @@ ModuleT = TypeVar("ModuleT", bound=nn.Module)
 _PROGRESS_SECONDS = 0.25
 _MOST_TIME_SPENT_SAVING = 0.05
 
+pause = threading.Event()
+"""Once it is set, `fit` saves a checkpoint after the present update and raises `Paused`."""
+
+
+class Paused(BaseException):
+    """Like Ctrl-C, it is no failure of the run."""
+
+
+@dataclass(frozen=True)
+class Shard(Generic[T]):
+    """This process's part of a batch. Multiply its mean loss by `weight`, and draw from `rng`."""
+
+    items: Sequence[T]
+    weight: float
+    rng: np.random.Generator
+
 
 class Trainer:
     """Trains one learner, for one seed or for several side by side.
@@ -35,6 +54,9 @@ class Trainer:
     Creating a trainer seeds the global generators from its first seed, which serves dropout and
     initialisation. A learner with several seeds keeps them independent by building through
     `per_seed` and drawing from `rngs`, one NumPy generator for each.
+
+    If `torch.distributed` has been initialised, the processes train one model: `optimize` averages
+    their gradients, and only the first evaluates and saves.
     """
 
     def __init__(
@@ -50,11 +72,16 @@ class Trainer:
         if not seeds:
             raise UsageError("a trainer needs at least one seed.")
         self.seeds = tuple(seeds)
+        together = distributed.is_available() and distributed.is_initialized()
+        self._rank = distributed.get_rank() if together else 0
+        self._processes = distributed.get_world_size() if together else 1
         self.device = resolve_device(device)
+        if together and self.device.type == "cuda":
+            self.device = resolve_device(f"cuda:{self._rank}")
         self.precision = resolve_precision(precision, self.device)
         if self.device.type == "cuda":
             torch.cuda.set_device(self.device)
-        self._backend: Backend = BACKENDS[backend](self.device, self.precision)
+        self._backend: Backend = BACKENDS[backend](self.device, self.precision, self._processes)
         self.rngs = self.new_rngs("training")
         _seed_globals(self.seeds[0])
 
@@ -88,15 +115,37 @@ class Trainer:
         """The context for forward passes. Leave it before calling `optimize`."""
         return self._backend.autocast()
 
+    def shard(self, batch: Sequence[T]) -> Shard[T]:
+        """Every process must pass the same `batch`. It also gives each its own dropout."""
+        rng, count = self.rngs[0], self._processes
+        if count == 1:
+            return Shard(batch, 1.0, rng)
+        seed = int(rng.integers(2**32, size=count)[self._rank])
+        _seed_globals(seed)
+        items = batch[self._rank :: count]
+        # A process with nothing to do must still take part in the averaging.
+        weight = len(items) * count / len(batch)
+        return Shard(items or batch[:1], weight, np.random.default_rng(seed))
+
     def optimize(self, loss: Tensor, optimizer: Optimizer, max_norm: float | None = None) -> None:
         """One step on `loss`. Gradients are computed for the optimiser's parameters only."""
         parameters = [p for group in optimizer.param_groups for p in group["params"]]
         for parameter in parameters:
             parameter.grad = None
         self._backend.backward(loss, [p for p in parameters if p.requires_grad])
+        if self._processes > 1:
+            self._average([p.grad for p in parameters if p.grad is not None])
         if max_norm is not None:
             nn.utils.clip_grad_norm_(parameters, max_norm, foreach=self.device.type != "mps")
         optimizer.step()
+
+    def _average(self, gradients: list[Tensor]) -> None:
+        """By hand, since DDP does not support losses that are made of gradients."""
+        mean = self._backend.average(torch.cat([own.flatten() for own in gradients]))
+        for own, part in zip(
+            gradients, mean.split([own.numel() for own in gradients]), strict=True
+        ):
+            own.copy_(part.view_as(own))
 
     def fit(
         self,
@@ -116,10 +165,14 @@ class Trainer:
         when every seed has diverged.
         """
         path = None if checkpoint is None else Path(checkpoint)
-        resuming = path is not None and path.exists()
-        history = History.empty(len(self.seeds))
-        if path and resuming:
-            history = self._restore(path, learner)
+        saved = _last_good_state(path) if path else None
+        resuming, history = saved is not None, History.empty(len(self.seeds))
+        if path and saved:
+            history = self._restore(path, saved, learner)
+        if self._rank:
+            while history.step < steps:
+                history.step += learner.update(history.step).steps
+            return history
 
         def evaluate() -> None:
             started = time.perf_counter()
@@ -148,10 +201,13 @@ class Trainer:
                 if finished or history.step * evaluations // steps > before * evaluations // steps:
                     evaluate()
                 now = time.perf_counter()
-                if path and (finished or now >= save_at):
+                pausing = pause.is_set()
+                if path and (finished or pausing or now >= save_at):
                     self._save(path, learner, history)
-                    pause = (time.perf_counter() - now) / _MOST_TIME_SPENT_SAVING
-                    save_at = now + (checkpoint_seconds and max(checkpoint_seconds, pause))
+                    rest = (time.perf_counter() - now) / _MOST_TIME_SPENT_SAVING
+                    save_at = now + (checkpoint_seconds and max(checkpoint_seconds, rest))
+                if pausing:
+                    raise Paused
                 if finished or now - shown >= _PROGRESS_SECONDS:
                     show(min(history.step, steps), steps)
                     shown = now
@@ -165,10 +221,11 @@ class Trainer:
             "global_rngs": self._global_rng_state(),
             "parts": {name: part.state_dict() for name, part in learner.parts().items()},
         }
+        if path.exists():
+            path.replace(_previous(path))
         save_checkpoint(path, state)
 
-    def _restore(self, path: Path, learner: Learner) -> History:
-        state = load_checkpoint(path)
+    def _restore(self, path: Path, state: dict[str, Any], learner: Learner) -> History:
         if state["seeds"] != self.seeds:
             raise UsageError(f"{path} holds seeds {state['seeds']}, not {self.seeds}.")
         for name, part in learner.parts().items():
@@ -202,6 +259,24 @@ class Trainer:
             yield
         finally:
             self._set_global_rng_state(state)
+
+
+def _previous(path: Path) -> Path:
+    return path.with_suffix(f".previous{path.suffix}")
+
+
+def _last_good_state(path: Path) -> dict[str, Any] | None:
+    """The checkpoint before the latest is kept, in case that one is missing or damaged."""
+    previous = _previous(path)
+    if path.exists():
+        try:
+            return load_checkpoint(path)
+        except DamagedFileError:
+            if not previous.exists():
+                raise
+            print(f"warning: {path} is damaged. Going on from the one before.", file=sys.stderr)
+            path.unlink(missing_ok=True)
+    return load_checkpoint(previous) if previous.exists() else None
 
 
 def _seed_globals(seed: int) -> None:

@@ -10,17 +10,19 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 
 if TYPE_CHECKING:
+    from rl_adapter.envs.wrapped import GymTask
     from rl_adapter.networks import ContextNetwork
     from rl_adapter.sac import SAC
     from rl_adapter.task import ContextTask
     from transferbench.nn import DecisionAdapter
 
-__all__ = ["SAC", "ContextNetwork", "ContextTask", "DecisionAdapter"]
+__all__ = ["SAC", "ContextNetwork", "ContextTask", "DecisionAdapter", "GymTask"]
 
 _HOMES = {
     "SAC": "rl_adapter.sac",
     "ContextNetwork": "rl_adapter.networks",
     "ContextTask": "rl_adapter.task",
+    "GymTask": "rl_adapter.envs.wrapped",
     "DecisionAdapter": "transferbench.nn",
 }
 

@@ -9,7 +9,7 @@ from matplotlib.ticker import EngFormatter
 from transferbench.report.contexts import context_figures
 from transferbench.report.drawing import Picture, band, drawing, legend, styles
 from transferbench.report.plots import plot_figures
-from transferbench.report.summary import Column, Section, Series
+from transferbench.report.summary import MOST_SERIES_DRAWN, Column, Section, Series
 from transferbench.statistics import estimate
 
 _NUMBERED_VARIANT = re.compile(r"(?P<rest>.*?)(?P<key>\w+)=(?P<value>-?\d+(\.\d+)?)")
@@ -17,6 +17,8 @@ _NUMBERED_VARIANT = re.compile(r"(?P<rest>.*?)(?P<key>\w+)=(?P<value>-?\d+(\.\d+
 
 def section_figures(section: Section) -> dict[str, list[Picture]]:
     """The figures under each heading."""
+    if len(section.series) > MOST_SERIES_DRAWN:
+        return {}
     kinds = {"Final scores, with a dot for each seed": _final_scores}
     if _is_numbered(section):
         kinds["Final scores across the variants"] = _variant_curves

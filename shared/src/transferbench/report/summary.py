@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from transferbench.report.results import Result
@@ -12,6 +13,8 @@ INTERVAL_NOTE = (
     f"Mean over seeds ± its {CONFIDENCE:.0%} Student interval. "
     f"Fewer than {FEWEST_SEEDS} seeds are too few for an interval."
 )
+MOST_SERIES_DRAWN = 40
+"""A larger section has no figures, and the terminal shows only this many of its rows."""
 _MAIN_SPLITS = ("source", "shifted", "all")
 _LONGEST_VALUE = 60
 
@@ -89,7 +92,7 @@ class Section:
         details = ", ".join(filter(None, (config["preset"], budget, config["model"])))
         return f"{config['suite']} / {config['experiment']} ({details})"
 
-    @property
+    @cached_property
     def columns(self) -> list[Column]:
         """The suite's metrics on every split that has them, main splits first."""
         present = dict.fromkeys(column for series in self.series for column in series.columns)
@@ -97,7 +100,7 @@ class Section:
         metrics = self.config["report"]["metrics"]
         return [(m, split) for m in metrics for split in splits if (m, split) in present]
 
-    @property
+    @cached_property
     def main_columns(self) -> list[Column]:
         """The first metric on the main splits."""
         columns = self.columns
@@ -120,7 +123,7 @@ class Section:
             for key, (here, paper) in series.config["report"]["departures"].items():
                 owners[key, _shorten(here), _shorten(paper)].append(series.name)
         return [
-            (*departure, "all" if len(names) == len(self.series) else ", ".join(names))
+            (*departure, "all" if len(names) == len(self.series) else _shorten(", ".join(names)))
             for departure, names in owners.items()
         ]
 

@@ -60,7 +60,7 @@ class DomainTuner(FineTuner):
                 metrics.update(super().update(own - self._domain_steps).metrics)
                 continue
             self.model.network.train()
-            batch = [self._corpus[index] for index in self._corpus_batches[own]]
-            (metrics["mlm_loss"],) = self.model.mlm_losses([batch], [self.rng])
-            self.descend(metrics["mlm_loss"], own, self._domain_steps)
+            shard = self.trainer.shard([self._corpus[index] for index in self._corpus_batches[own]])
+            (metrics["mlm_loss"],) = self.model.mlm_losses([shard.items], [shard.rng])
+            self.descend(shard.weight * metrics["mlm_loss"], own, self._domain_steps)
         return Update(updates=len(dealt), metrics=metrics)

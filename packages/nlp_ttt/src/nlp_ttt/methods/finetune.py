@@ -36,6 +36,8 @@ class FineTune(Method):
     max_grad_norm: float = setting(1.0, above=0)
     diagnosed: int = setting(100, at_least=0)
 
+    data_parallel = True
+
     def learner(self, task: TextTask, trainer: Trainer, steps: int) -> Learner:
         return FineTuner(self, task, trainer, steps)
 
@@ -55,7 +57,7 @@ class FineTune(Method):
 class FineTuner(Learner):
     def __init__(self, method: FineTune, task: TextTask, trainer: Trainer, steps: int) -> None:
         self.method, self.task, self.trainer, self.steps = method, task, trainer, steps
-        (self.rng,), self.data = trainer.rngs, task.data
+        self.data = task.data
         self.model = method.model(task, self.data.problem, trainer)
         encode = self.model.tokenizer.encode
         self.inputs = {name: encode(split.texts) for name, split in self.data.splits.items()}
@@ -70,15 +72,15 @@ class FineTuner(Learner):
         self._batches = Batches(self.inputs["train"], method.batch_size, self.model.seed)
 
     def update(self, step: int) -> Update:
-        chosen, labels = self._batches[step], self.data.splits["train"].labels
+        shard, labels = self.trainer.shard(self._batches[step]), self.data.splits["train"].labels
         self.model.network.train()
         loss, metrics = self.method.objective(
             self.model,
-            [self.inputs["train"][index] for index in chosen],
-            [labels[index] for index in chosen],
-            self.rng,
+            [self.inputs["train"][index] for index in shard.items],
+            [labels[index] for index in shard.items],
+            shard.rng,
         )
-        self.descend(loss, step, self.steps)
+        self.descend(shard.weight * loss, step, self.steps)
         return Update(metrics=metrics)
 
     def descend(self, loss: Tensor, step: int, steps: int) -> None:

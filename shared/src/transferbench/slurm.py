@@ -1,0 +1,124 @@
+"""Runs jobs as Slurm job arrays, through submitit. The folder must be one that the nodes share."""
+
+import hashlib
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from importlib.util import find_spec
+from typing import Any
+
+from transferbench.errors import UsageError
+from transferbench.jobs import Job
+from transferbench.request import Request
+from transferbench.store import Store
+from transferbench.trainer import Paused, pause
+
+_LARGEST_ARRAY = 1000  # Slurm's default limit.
+_MOST_TIMEOUTS = 100
+_POLL_SECONDS = (1.0, 30.0)
+
+
+def check(store: Store) -> None:
+    if not find_spec("submitit"):
+        raise UsageError('--launcher slurm needs submitit: pip install ".[slurm]".')
+    if not shutil.which("sbatch"):
+        raise UsageError("--launcher slurm needs Slurm's commands, and sbatch is not on the PATH.")
+    if set(str(store.root.resolve())) & set("%\\\n\r"):
+        raise UsageError("Slurm cannot use an --out whose path has a %, a \\ or a line break.")
+
+
+def launch(jobs: list[Job], request: Request) -> None:
+    """Submit `jobs` and wait for them. Each of their runs ends up marked as done or as failed."""
+    import submitit
+
+    store = jobs[0].store
+    executor = submitit.SlurmExecutor(store.slurm_folder, max_num_timeout=_MOST_TIMEOUTS)
+    executor.update_parameters(
+        job_name=_name(store),
+        partition=request.slurm_partition,
+        gpus_per_node=request.slurm_gpus or None,
+        cpus_per_task=request.slurm_cpus,
+        mem=f"{round(1024 * request.slurm_memory_gb)}M",
+        time=request.slurm_minutes,
+        array_parallelism=request.workers or _LARGEST_ARRAY,
+        stderr_to_stdout=True,
+        wckey=None,
+        additional_parameters={"requeue": True},
+    )
+    for job in jobs:
+        job.start("cpu")  # The node replaces this machine's provenance with its own.
+    submitted = []
+    try:
+        for start in range(0, len(jobs), _LARGEST_ARRAY):
+            tasks = map(_Task, jobs[start : start + _LARGEST_ARRAY])
+            submitted += executor.submit_array(list(tasks))
+    except submitit.core.utils.FailedJobError as error:
+        raise UsageError(f"Slurm refused the jobs: {error}") from None
+    print(f"Submitted {len(jobs)} jobs as {_name(store)}.", file=sys.stderr)
+    wait(store)
+    for job, own in zip(jobs, submitted, strict=True):
+        job.close(f"Slurm job {own.job_id} ended without a result. See {own.paths.stdout}.")
+
+
+def wait(store: Store) -> None:
+    """Until Slurm holds no job of this folder, whenever submitted. Ctrl-C cancels them."""
+    if not (store.slurm_folder.is_dir() and shutil.which("squeue")):
+        return
+    own = ["--me", "--name", _name(store)]
+    shortest, longest = _POLL_SECONDS
+    started, shown = time.monotonic(), None
+    try:
+        while True:
+            command = ["squeue", *own, "--noheader", "--array", "--format", "%i"]
+            answer = subprocess.run(command, capture_output=True, text=True)
+            if not answer.returncode and not answer.stdout.strip():
+                return
+            # A controller that is out of reach for a while says nothing about the jobs.
+            news = answer.stderr.strip() or f"{len(answer.stdout.split())} jobs left on Slurm."
+            if news != shown:
+                print(shown := news, file=sys.stderr)
+            time.sleep(min(longest, max(shortest, (time.monotonic() - started) / 20)))
+    except KeyboardInterrupt:
+        subprocess.run(["scancel", *own], check=False)
+        raise
+
+
+def _name(store: Store) -> str:
+    return f"transferbench-{hashlib.sha256(bytes(store.root.resolve())).hexdigest()[:12]}"
+
+
+class _Task:
+    """What runs on a node."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    def __call__(self) -> None:
+        # submitit would requeue at once, in mid-update. Let the trainer save a checkpoint first.
+        received: list[int] = []
+
+        def note(number: int, frame: Any) -> None:
+            received.append(number)
+            pause.set()
+
+        requeue: Any = signal.signal(signal.SIGUSR2, note)
+        signal.signal(signal.SIGTERM, note)
+        job = self.job.remaining()
+        if not job.runs:
+            return
+        job.start(job.runs[0].recipe.device)
+        try:
+            job.close(job.attempt(lambda *_: None))
+        except Paused:
+            # After SIGTERM alone, Slurm knows whether the job was pre-empted or cancelled.
+            if signal.SIGUSR2 in received:
+                requeue(signal.SIGUSR2, None)
+            sys.exit(128 + signal.SIGTERM)
+
+    def checkpoint(self) -> Any:
+        """What submitit runs after a requeue: the same, which finds its checkpoint on disk."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self)

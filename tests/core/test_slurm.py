@@ -1,0 +1,72 @@
+"""Against a real Slurm. `.ci/with-slurm` starts one, and names the partition to submit to."""
+
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import ROOT, results, scores, wait_until
+from toy import run_toy
+from transferbench import load_checkpoint
+
+PARTITION = os.environ.get("TRANSFERBENCH_TEST_PARTITION")
+SLURM = ("--launcher", "slurm", "--set", f"slurm_partition={PARTITION}")
+OPTIONS = ("--methods", "descent", "--backend", "accelerate", "--seeds", 2)
+needs_slurm = pytest.mark.skipif(not PARTITION, reason="needs TRANSFERBENCH_TEST_PARTITION")
+
+
+@pytest.fixture(autouse=True)
+def toy_on_the_nodes(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+
+
+@needs_slurm
+def test_an_array_matches_local_runs_and_reports_its_dead(tmp_path, capsys):
+    options = (*OPTIONS, "--set", "crashing_seed=1")
+    sizes = ("--set", "slurm_memory_gb=1.5", "--set", "slurm_minutes=30", "--workers", 2)
+    out = tmp_path / "on the 'cluster' $HOME"
+    assert run_toy(out, *options, *SLURM, *sizes) == 1
+    assert "ended without a result" in capsys.readouterr().out
+    script = next((out / "slurm").glob("*.sh")).read_text()
+    assert all(own in script for own in ("--array=0-1%2", "--mem=1536M", "--time=30"))
+    assert run_toy(tmp_path / "local", *options, "--seeds", 1) == 0
+    assert scores(tmp_path / "local").items() <= scores(out).items()
+
+
+@needs_slurm
+def test_a_pre_empted_job_saves_is_requeued_and_loses_nothing(tmp_path):
+    out, options = tmp_path / "cluster", (*OPTIONS, "--seeds", 1)
+    with ThreadPoolExecutor() as pool:
+        sweep = pool.submit(run_toy, out, *options, *SLURM, "--set", "update_seconds=0.25")
+        wait_until(lambda: list(out.glob("toy/*/*/*/metrics.jsonl")) or sweep.done())
+        (log,) = out.glob("slurm/*_log.out")
+        subprocess.run(["scancel", "--signal=USR2", log.name.split("_")[0]], check=True)
+        (saved,) = wait_until(lambda: list(out.glob("jobs/*/*/training.safetensors")))
+        assert 0 < load_checkpoint(saved)["history"]["step"] < 20
+        assert sweep.result() == 0
+    assert "Requeued job" in log.read_text()
+    run_toy(tmp_path / "local", *options)
+    assert scores(out) == scores(tmp_path / "local")
+    assert len(results(out)) == len(results(tmp_path / "local"))
+
+
+@needs_slurm
+def test_slurms_refusal_is_passed_on(tmp_path, capsys):
+    assert run_toy(tmp_path, *SLURM, "--set", "slurm_partition=nowhere") == 2
+    assert "invalid partition" in capsys.readouterr().err.lower()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("--set", "slurm_partition=a\nb"), "no partition's name"),
+        (("--device", "cuda"), "slurm_gpus=N chooses the device"),
+        ((), "sbatch is not on the PATH"),
+    ],
+)
+def test_bad_requests_submit_nothing(tmp_path, capsys, monkeypatch, arguments, message):
+    monkeypatch.setenv("PATH", "")
+    assert run_toy(tmp_path / "out", "--launcher", "slurm", *arguments) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
