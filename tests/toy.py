@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from support import run
-from transferbench import Experiment, Learner, Method, Preset, Suite, Task, Update, setting
+from transferbench import Experiment, Learner, Method, Preset, Scale, Suite, Task, Update, setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,9 +70,9 @@ def register(registry):
         name="toy", summary="lines", step_unit="steps", metrics=("error",), default_experiment="fit"
     )
     registry.add_suite(suite)
-    registry.add_task("toy", "line", Line)
-    registry.add_method("toy", "descent", Descent)
-    registry.add_method("toy", "crawl", Crawl)
+    registry.add_task("toy", "line", Line, scales=[Scale("error", 10, 0, "far off, and exact")])
+    registry.add_method("toy", "descent", Descent, mechanism="none")
+    registry.add_method("toy", "crawl", Crawl, mechanism="gradients", needs="patience")
     presets = {
         "smoke": Preset(steps=20, seeds=3, evaluations=2, settings={"slope": 3}),
         "paper": Preset(steps=1000, seeds=5),

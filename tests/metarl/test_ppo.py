@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from meta_rl.envs.walkers import HopperParams
+from meta_rl.methods.adapter import AdapterRL2
 from meta_rl.methods.embedding import EmbeddingRL2, SystemIdentification
 from meta_rl.methods.memoryless import PPO, Oracle
 from meta_rl.methods.rl2 import RL2, StackedRL2
@@ -17,7 +18,14 @@ SMALL = {"hidden_size": 16, "trials": 64, "lr": 0.01}
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     ("method", "first", "second"),
-    [(PPO, 0, 0), (RL2, 2, 3), (StackedRL2, 2, 3), (EmbeddingRL2, 2, 3), (Oracle, 3, 3)],
+    [
+        (PPO, 0, 0),
+        (RL2, 2, 3),
+        (StackedRL2, 2, 3),
+        (EmbeddingRL2, 2, 3),
+        (AdapterRL2, 2, 3),
+        (Oracle, 3, 3),
+    ],
 )
 def test_the_hidden_sign_costs_memory_one_step_and_the_oracle_none(method, first, second, device):
     scores = train(method(**SMALL), HiddenSign(), 20_000, device=device)[1].final_scores()["source"]

@@ -7,20 +7,22 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nlp_ttt.methods.adapter import AdapterHead
 from nlp_ttt.methods.aligned import Aligned, cosine
 from nlp_ttt.methods.domain import DomainTuned
 from nlp_ttt.methods.finetune import FineTune, epoch_batches, rate_factor
 from nlp_ttt.methods.joint import Joint
 from nlp_ttt.methods.meta import MetaTrained
+from nlp_ttt.tasks.custom import Custom
 from nlp_ttt.tasks.similarity import Sample
 from nlp_ttt.tokens import Tokenizer
-from support import DEVICES, assert_close, resumed_history, train, trainer
+from support import DEVICES, assert_close, fit, resumed_history, train, trainer
 
 
 @pytest.mark.parametrize("family", ["bert", "distilbert", "roberta"])
 @pytest.mark.parametrize("kind", ["regression", "classification", "spans"])
 def test_the_heads_share_one_encoder_and_tied_embeddings(models, toy_tasks, family, kind):
-    tuner, _ = train(Joint(), replace(toy_tasks[kind], model=models[family]), 1)
+    tuner, _ = train(AdapterHead(), replace(toy_tasks[kind], model=models[family]), 1)
     network = tuner.model.network
     assert network.language.base_model is network.supervised.base_model
     assert network.decoder.weight is network.encoder.get_input_embeddings().weight
@@ -143,3 +145,17 @@ def test_an_epoch_holds_every_example_once(lengths, size):
     batches = epoch_batches(lengths, size, np.random.default_rng(0))
     assert sorted(index for batch in batches for index in batch) == [*range(len(lengths))]
     assert sum(len(batch) != size for batch in batches) <= 1
+
+
+@pytest.mark.parametrize(("method", "low", "high"), [(FineTune, 0, 0.7), (AdapterHead, 0.95, 1)])
+def test_only_the_adapter_can_tag_a_word_by_its_domain(models, tmp_path, method, low, high):
+    """With attention switched off, no word can see the one that names the domain."""
+    tags = {"pool": "ABABA", "oven": "BABAB"}
+    lines = [f"{name} the is the is,{' '.join(own)}\n" for name, own in tags.items()]
+    (path := tmp_path / "words.csv").write_text("tokens,tags\n" + "".join(lines) * 10)
+    task, own = Custom(model=models["bert"], train=str(path), test=str(path)), trainer()
+    tuner = method(lr=0.01, diagnosed=0).learner(task, own, 120)
+    for name, weight in tuner.model.network.named_parameters():
+        if "attention.output.dense" in name:
+            weight.requires_grad_(False).zero_()
+    assert low <= fit(own, tuner, 120, evaluations=0).final_scores()["shifted"]["accuracy"] <= high

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from transferbench.cli import main
     from transferbench.errors import UsageError
     from transferbench.interfaces import Learner, Method, Task, Update
-    from transferbench.registry import Experiment, Preset, Registry, Suite
+    from transferbench.registry import Experiment, Preset, Registry, Scale, Suite
     from transferbench.saved import load_run
     from transferbench.settings import setting
     from transferbench.trainer import Trainer
@@ -23,6 +23,7 @@ __all__ = [
     "Method",
     "Preset",
     "Registry",
+    "Scale",
     "Suite",
     "Task",
     "Trainer",
@@ -40,6 +41,7 @@ _HOMES = {
     "Method": "interfaces",
     "Preset": "registry",
     "Registry": "registry",
+    "Scale": "registry",
     "Suite": "registry",
     "Task": "interfaces",
     "Trainer": "trainer",

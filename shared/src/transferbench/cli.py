@@ -23,6 +23,7 @@ _COMMANDS = {
     "run": "train an experiment's runs, then report on them",
     "list": "show the suites, experiments and methods",
     "report": "rebuild results.csv and report.html from a folder of runs",
+    "compare": "put folders of runs, and published results, on one scale",
     "prefetch": "download the models and corpora of a run, for nodes without a network",
     "render": "film a finished metarl run",
 }
@@ -61,6 +62,8 @@ def main(argv: Sequence[str] | None = None, plugins: Iterable[Plugin] = ()) -> i
             _list(discover(plugins), values.get("suite", ALL_SUITES))
         elif command == "report":
             _report(Path(values["dir"]))
+        elif command == "compare":
+            _compare(values["dirs"], values["out"], discover(plugins))
         elif command == "render":
             _render(Path(values["run"]), values.get("out"), plugins)
         elif command == "prefetch":
@@ -109,7 +112,7 @@ def _parse(argv: list[str]) -> dict[str, Any]:
         raise unknown("command", argv[0], _COMMANDS)
     parser = _Parser(prog="transferbench", description="Benchmark adaptation to unseen conditions.")
     commands = parser.add_subparsers(dest="command", required=True)
-    run, listing, report, prefetch, render = (
+    run, listing, report, compare, prefetch, render = (
         commands.add_parser(
             name,
             help=text,
@@ -127,6 +130,8 @@ def _parse(argv: list[str]) -> dict[str, Any]:
     run.add_argument("--dry-run", action="store_true", help="list the runs, and train nothing")
     listing.add_argument("--suite", metavar="NAME", help="show this suite only")
     report.add_argument("dir", metavar="DIR", help="the --out folder of `run`")
+    compare.add_argument("dirs", nargs="+", metavar="DIR", help="runs, or benchmarks/results")
+    compare.add_argument("--out", metavar="DIR", required=True, help="for the page and its tables")
     render.add_argument("run", metavar="RUN", help="a run's folder, called seed-N")
     render.add_argument("--out", metavar="FILE", help="default: RUN/video.mp4")
     namespace, extra = parser.parse_known_args(argv)
@@ -184,6 +189,12 @@ def _report(folder: Path) -> None:
         raise UsageError(f"{folder} holds no runs. Give the --out folder of `transferbench run`.")
     with store.locked():
         write_report(store)
+
+
+def _compare(folders: list[str], out: str, registry: Registry) -> None:
+    from transferbench.compare import compare
+
+    compare([Path(own).expanduser() for own in folders], Path(out).expanduser(), registry)
 
 
 def _render(folder: Path, out: str | None, plugins: Iterable[Plugin]) -> None:

@@ -11,6 +11,8 @@ from transferbench.interfaces import Method, Task
 
 PresetName = Literal["smoke", "quick", "standard", "paper"]
 Variants = Mapping[str, Mapping[str, Any]]
+Mechanism = Literal["conditioning", "memory", "gradients", "none", "reference", "undeclared"]
+"""How a method adapts. A `reference` is given knowledge that the others must do without."""
 ENTRY_POINT_GROUP = "transferbench.plugins"
 ALL_SUITES = "all"
 _PACKAGES = {"rl": "rl_adapter", "metarl": "meta_rl", "nlp": "nlp_ttt"}
@@ -66,11 +68,28 @@ class Suite:
 
 
 @dataclass(frozen=True)
+class Scale:
+    """The values of a task's `metric` that count as 0 and as 1, whichever methods are run."""
+
+    metric: str
+    low: float
+    high: float
+    reason: str
+
+    def __post_init__(self) -> None:
+        if self.low == self.high:
+            raise UsageError(f"the scale of {self.metric} needs two different reference scores.")
+
+
+@dataclass(frozen=True)
 class Entry(Generic[T]):
     """A class, or its `module:Class` path, so that listing it imports nothing."""
 
     target: type[T] | str
     summary: str
+    scales: tuple[Scale, ...] = ()
+    mechanism: Mechanism = "undeclared"
+    needs: str = ""
 
     def load(self) -> type[T]:
         return resolve_name(self.target) if isinstance(self.target, str) else self.target
@@ -111,13 +130,30 @@ class Registry:
     def add_suite(self, suite: Suite) -> None:
         self.suites.add(suite.name, suite)
 
-    def add_task(self, suite: str, name: str, task: type[Task] | str, summary: str = "") -> None:
-        self.shelf(suite).tasks.add(name, Entry(task, summary))
+    def add_task(
+        self,
+        suite: str,
+        name: str,
+        task: type[Task] | str,
+        summary: str = "",
+        *,
+        scales: Iterable[Scale] = (),
+    ) -> None:
+        """`compare` uses the first of `scales` whose metric a run reports."""
+        self.shelf(suite).tasks.add(name, Entry(task, summary, tuple(scales)))
 
     def add_method(
-        self, suite: str, name: str, method: type[Method] | str, summary: str = ""
+        self,
+        suite: str,
+        name: str,
+        method: type[Method] | str,
+        summary: str = "",
+        *,
+        mechanism: Mechanism = "undeclared",
+        needs: str = "",
     ) -> None:
-        self.shelf(suite).methods.add(name, Entry(method, summary))
+        """`needs` is what it uses at test time. A suite's first method is its baseline."""
+        self.shelf(suite).methods.add(name, Entry(method, summary, (), mechanism, needs))
 
     def add_experiment(self, suite: str, experiment: Experiment) -> None:
         self.shelf(suite).experiments.add(experiment.name, experiment)

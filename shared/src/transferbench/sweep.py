@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from transferbench import slurm
+from transferbench.compare import compare
 from transferbench.errors import UsageError
 from transferbench.hardware import core_count
 from transferbench.launch import Slot, gpu_slots, launch
@@ -49,7 +50,10 @@ def sweep(request: Request, registry: Registry) -> bool:
             launch(jobs, slots)
         store.tidy()
         write_report(store)
-    return all(store.folder(run).is_done() for run in runs)
+        done = [store.folder(run).is_done() for run in runs]
+        if request.suite == ALL_SUITES and any(done):
+            compare([store.root], store.root / "comparison", registry)
+    return all(done)
 
 
 def _slots(request: Request, device: str) -> list[Slot]:

@@ -1,26 +1,40 @@
 """The plugin that registers the `metarl` suite. It imports neither torch nor MuJoCo."""
 
 from meta_rl.experiments import EXPERIMENTS
-from transferbench import Registry, Suite
+from transferbench import Registry, Scale, Suite
+from transferbench.registry import Mechanism
 
-_TASKS = {
-    "cheetah-direction": "cheetah:CheetahDirection",
-    "cheetah-velocity": "cheetah:CheetahVelocity",
-    "cheetah-ranges": "cheetah:CheetahRanges",
-    "hopper-params": "walkers:HopperParams",
-    "hopper-ranges": "walkers:HopperRanges",
-    "walker-params": "walkers:WalkerParams",
-    "point-goal": "point:PointGoal",
-    "maze": "maze:Maze",
+_RUNNING = Scale("return", 0, 2000, "standing still, and a steady 10 m/s at no cost")
+_UPRIGHT = Scale("return", 0, 800, "falling at once, and 200 upright steps at 3 m/s")
+_TASKS: dict[str, tuple[str, *tuple[Scale, ...]]] = {
+    "cheetah-direction": ("cheetah:CheetahDirection", _RUNNING),
+    "cheetah-velocity": (
+        "cheetah:CheetahVelocity",
+        Scale("return", -700, 0, "standing still under the shifted goals, and exact tracking"),
+    ),
+    "cheetah-ranges": ("cheetah:CheetahRanges", _RUNNING),
+    "hopper-params": ("walkers:HopperParams", _UPRIGHT),
+    "hopper-ranges": ("walkers:HopperRanges", _UPRIGHT),
+    "walker-params": ("walkers:WalkerParams", _UPRIGHT),
+    "point-goal": ("point:PointGoal", Scale("return", 0, 50, "never at the goal, and always")),
+    "maze": ("maze:Maze", Scale("return", -1.5, 15, "never at the goal, and always")),
 }
-_METHODS = {
-    "ppo": ("memoryless:PPO", "no memory: domain randomisation"),
-    "rl2": ("rl2:RL2", "a recurrent policy that reads state, action, reward and done"),
-    "rl2-stacked": ("rl2:StackedRL2", "the same, with a block of units for each of the four"),
-    "rl2-matched": ("rl2:MatchedRL2", "rl2 with as few parameters as rl2-stacked"),
-    "rl2-embedding": ("embedding:EmbeddingRL2", "acts on the state and a recurrent embedding"),
-    "rl2-sysid": ("embedding:SystemIdentification", "that embedding also predicts the task"),
-    "oracle": ("memoryless:Oracle", "no memory, but told the task"),
+_REMEMBERS: tuple[Mechanism, str] = ("memory", "rewards")
+# Each method's class, how it adapts, what it needs at test time, and what it is.
+_METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
+    "ppo": ("memoryless:PPO", "none", "nothing", "no memory: domain randomisation"),
+    "rl2": ("rl2:RL2", *_REMEMBERS, "a recurrent policy on state, action, reward and done"),
+    "rl2-stacked": ("rl2:StackedRL2", *_REMEMBERS, "the same, with a block of units for each"),
+    "rl2-matched": ("rl2:MatchedRL2", *_REMEMBERS, "rl2 with as few parameters as rl2-stacked"),
+    "rl2-embedding": ("embedding:EmbeddingRL2", *_REMEMBERS, "acts on state and task embedding"),
+    "rl2-sysid": ("embedding:SystemIdentification", *_REMEMBERS, "which also predicts the task"),
+    "oracle": ("memoryless:Oracle", "reference", "the true task", "no memory, but told the task"),
+    "rl2-adapter": (
+        "adapter:AdapterRL2",
+        "conditioning",
+        "rewards",
+        "the task embedding generates a Decision Adapter's weights",
+    ),
 }
 _METRICS = (
     *("return", "return_episode_1", "distance", "falls", "r2", "tracking_error"),
@@ -38,9 +52,10 @@ def register(registry: Registry) -> None:
             default_experiment=EXPERIMENTS[0].name,
         )
     )
-    for name, target in _TASKS.items():
-        registry.add_task("metarl", name, f"meta_rl.envs.{target}")
-    for name, (target, summary) in _METHODS.items():
-        registry.add_method("metarl", name, f"meta_rl.methods.{target}", summary)
+    for name, (target, *scales) in _TASKS.items():
+        registry.add_task("metarl", name, f"meta_rl.envs.{target}", scales=scales)
+    for name, (target, mechanism, needs, summary) in _METHODS.items():
+        path = f"meta_rl.methods.{target}"
+        registry.add_method("metarl", name, path, summary, mechanism=mechanism, needs=needs)
     for experiment in EXPERIMENTS:
         registry.add_experiment("metarl", experiment)

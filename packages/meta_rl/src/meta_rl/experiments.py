@@ -79,6 +79,11 @@ def _schedule(steps: int, *values: float) -> tuple[tuple[float, int], ...]:
     return tuple((value, steps) for value in values)
 
 
+_VELOCITIES = {
+    "interpolation": _schedule(50, 0, 1, 2, 3),
+    "extrapolation-1": _schedule(50, 1, 2, 3, 4),
+    "extrapolation-2": _schedule(100, 3, 4),
+}
 _ALLOCATIONS = {
     "-".join(map(str, units)): {"allocation": units, "hidden_size": sum(units)}
     for units in ((16,) * 4, (32,) * 4, (40, 8, 12, 4), (28, 4, 28, 4), (28, 28, 4, 4))
@@ -167,11 +172,7 @@ EXPERIMENTS = (
         standard_steps=2_000_000,
         cell="rnn",
         horizon=200,
-        schedules={
-            "interpolation": _schedule(50, 0, 1, 2, 3),
-            "extrapolation-1": _schedule(50, 1, 2, 3, 4),
-            "extrapolation-2": _schedule(100, 3, 4),
-        },
+        schedules=_VELOCITIES,
     ),
     _experiment(
         "direction-schedules",
@@ -185,6 +186,15 @@ EXPERIMENTS = (
             "backward-forward": _schedule(100, -1, 1),
             "forward-backward": _schedule(100, 1, -1),
         },
+    ),
+    _experiment(
+        "velocity-adapter",
+        "A policy head that is a Decision Adapter, on fixed and changing velocities.",
+        "cheetah-velocity",
+        (*_CELLS, "rl2-adapter"),
+        standard_steps=2_000_000,
+        horizon=200,
+        schedules=_VELOCITIES,
     ),
     _experiment(
         "hopper-schedules",

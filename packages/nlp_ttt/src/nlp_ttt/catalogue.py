@@ -1,28 +1,51 @@
 """The plugin that registers the `nlp` suite. It imports neither torch nor transformers."""
 
 from nlp_ttt.experiments import EXPERIMENTS, SAMPLE
-from transferbench import Registry, Suite
+from transferbench import Registry, Scale, Suite
+from transferbench.registry import Mechanism
 
-_TASKS = {
-    "stsb": "similarity:STSB",
-    "sst2-imdb": "sentiment:SST2IMDb",
-    "amazon": "sentiment:Amazon",
-    "conll-wnut": "words:ConllWnut",
-    "pos": "words:PartsOfSpeech",
-    "custom": "custom:Custom",
-    "sample": "similarity:Sample",
+_PEARSON = Scale("pearson", 0, 1, "no correlation, and a perfect one")
+_F1 = Scale("f1", 0, 1, "no span right, and all of them")
+_TASKS: dict[str, tuple[str, *tuple[Scale, ...]]] = {
+    "stsb": ("similarity:STSB", _PEARSON),
+    "sst2-imdb": ("sentiment:SST2IMDb", Scale("accuracy", 1 / 2, 1, "chance, and no errors")),
+    "amazon": ("sentiment:Amazon", Scale("mean_recall", 1 / 5, 1, "chance, and no errors")),
+    "conll-wnut": ("words:ConllWnut", _F1),
+    "pos": ("words:PartsOfSpeech", Scale("accuracy", 1 / 12, 1, "chance, and no errors")),
+    "custom": (
+        "custom:Custom",
+        _PEARSON,
+        _F1,
+        Scale("mcc", 0, 1, "chance, whatever the classes, and no errors"),
+        Scale("accuracy", 0, 1, "no tag right, and all of them"),
+    ),
+    "sample": ("similarity:Sample", _PEARSON),
 }
-_METHODS = {
-    "finetune": ("finetune:FineTune", "fine-tuning on the source domain, and no adaptation"),
-    "ttt": ("ttt:TTT", "finetune, then an MLM step on each test example"),
-    "joint": ("joint:Joint", "fine-tuning that keeps up the MLM loss"),
-    "joint-ttt": ("ttt:JointTTT", "joint, then that step"),
-    "aligned": ("aligned:Aligned", "fine-tuning that aligns a batch's MLM and task gradients"),
-    "aligned-ttt": ("ttt:AlignedTTT", "aligned, then that step"),
-    "meta": ("meta:MetaTrained", "fine-tuning through each example's own MLM step"),
-    "meta-ttt": ("ttt:MetaTTT", "meta, then that step"),
-    "tent": ("tent:Tent", "finetune, then entropy minimisation on the test stream"),
-    "domain-tuned": ("domain:DomainTuned", "MLM on target text first: the upper reference"),
+_FIXED: tuple[Mechanism, str] = ("none", "nothing")
+_STEPS: tuple[Mechanism, str] = ("gradients", "gradients")
+# Each method's class, how it adapts, what it needs at test time, and what it is.
+_METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
+    "finetune": ("finetune:FineTune", *_FIXED, "fine-tuning on the source domain alone"),
+    "ttt": ("ttt:TTT", *_STEPS, "finetune, then an MLM step on each test example"),
+    "joint": ("joint:Joint", *_FIXED, "fine-tuning that keeps up the MLM loss"),
+    "joint-ttt": ("ttt:JointTTT", *_STEPS, "joint, then that step"),
+    "aligned": ("aligned:Aligned", *_FIXED, "fine-tuning that aligns the MLM and task gradients"),
+    "aligned-ttt": ("ttt:AlignedTTT", *_STEPS, "aligned, then that step"),
+    "meta": ("meta:MetaTrained", *_FIXED, "fine-tuning through each example's own MLM step"),
+    "meta-ttt": ("ttt:MetaTTT", *_STEPS, "meta, then that step"),
+    "tent": ("tent:Tent", *_STEPS, "finetune, then entropy minimisation on the test stream"),
+    "domain-tuned": (
+        "domain:DomainTuned",
+        "reference",
+        "target text, before training",
+        "MLM on target text first: the upper reference",
+    ),
+    "adapter": (
+        "adapter:AdapterHead",
+        "conditioning",
+        "nothing",
+        "a Decision Adapter in the task head, driven by the input's mean embedding",
+    ),
 }
 _METRICS = (
     *("pearson", "spearman", "f1", "precision", "recall", "accuracy", "mean_recall", "mcc"),
@@ -42,9 +65,10 @@ def register(registry: Registry) -> None:
             gathered=("predictions",),
         )
     )
-    for name, target in _TASKS.items():
-        registry.add_task("nlp", name, f"nlp_ttt.tasks.{target}")
-    for name, (target, summary) in _METHODS.items():
-        registry.add_method("nlp", name, f"nlp_ttt.methods.{target}", summary)
+    for name, (target, *scales) in _TASKS.items():
+        registry.add_task("nlp", name, f"nlp_ttt.tasks.{target}", scales=scales)
+    for name, (target, mechanism, needs, summary) in _METHODS.items():
+        path = f"nlp_ttt.methods.{target}"
+        registry.add_method("nlp", name, path, summary, mechanism=mechanism, needs=needs)
     for experiment in EXPERIMENTS:
         registry.add_experiment("nlp", experiment)

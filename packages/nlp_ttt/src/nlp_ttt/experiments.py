@@ -145,6 +145,14 @@ EXPERIMENTS = (
     *map(_on, _SHIFTS),
     CUSTOM,
     SAMPLE,
+    Experiment(
+        name="stsb-held-out",
+        summary="A head that adapts to its input, trained on three of STS-B's sources.",
+        task="stsb",
+        methods=("finetune", "adapter"),
+        presets=_presets((625, 375, 375), small=True, main=False),
+        settings={"source_domain": ("headlines", "images", "MSRvid")},
+    ),
     *(
         _on(
             shift,

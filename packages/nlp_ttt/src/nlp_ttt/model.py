@@ -32,10 +32,11 @@ class TextModel:
     seed: int
 
     @classmethod
-    def pretrained(cls, task: TextTask, problem: Problem, trainer: Trainer) -> "TextModel":
+    def around(
+        cls, network: TwoHeads, task: TextTask, problem: Problem, trainer: Trainer
+    ) -> "TextModel":
         tokenizer = Tokenizer(task.pretrained, task.max_length, problem.by_word, trainer.device)
-        network = trainer.place(TwoHeads(task.pretrained, problem))
-        return cls(network, tokenizer, problem, trainer.autocast, trainer.seeds[0])
+        return cls(trainer.place(network), tokenizer, problem, trainer.autocast, trainer.seeds[0])
 
     def logits(self, inputs: Sequence[Tokens]) -> list[Tensor]:
         """For each input, `[1, outputs]`, or `[words, outputs]` if words are tagged."""

@@ -1,23 +1,38 @@
 """The plugin that registers the `rl` suite. It imports no torch."""
 
 from rl_adapter.experiments import EXPERIMENTS
-from transferbench import Registry, Suite
+from transferbench import Registry, Scale, Suite
+from transferbench.registry import Mechanism
 
-_TASKS = {
-    "ode": "ode:ODE",
-    "cartpole": "cartpole:CartPole",
-    "ant": "ant:Ant",
-    "goal-world": "goal:GoalWorld",
+_TASKS: dict[str, tuple[str, *tuple[Scale, ...]]] = {
+    "ode": ("ode:ODE", Scale("aer", 0, 200, "never near zero, and at zero for all 200 steps")),
+    "cartpole": ("cartpole:CartPole", Scale("aer", 0, 500, "no steps, and all 500 of them")),
+    "ant": ("ant:Ant", Scale("aer", 1000, 6000, "standing still, and a steady 5 m/s at no cost")),
+    "goal-world": ("goal:GoalWorld", Scale("aer", 0, 1, "reaching no goal, and every goal")),
 }
-_METHODS = {
-    "unaware": ("plain:Unaware", "SAC that ignores the context"),
-    "concat": ("plain:Concat", "the context is appended to the state"),
-    "cgate": ("cgate:CGate", "the context scales the state's features"),
-    "flap": ("flap:FLAP", "a head for each training context, and a predictor of new heads"),
-    "adapter": ("adapter:Adapter", "a hypernetwork turns the context into a block's weights"),
-    "cgate-every-layer": ("cgate:CGateEveryLayer", "cgate, with the gate on both hidden layers"),
-    "adapter-no-hnet": ("adapter:AdapterNoHnet", "ordinary layers in the adapter's place"),
-    "adapter-no-hnet-skip": ("adapter:AdapterNoHnetSkip", "the same, with the skip connection"),
+_TOLD: tuple[Mechanism, str] = ("conditioning", "the true context")
+# Each method's class, how it adapts, what it needs at test time, and what it is.
+_METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
+    "unaware": ("plain:Unaware", "none", "nothing", "SAC that ignores the context"),
+    "concat": ("plain:Concat", *_TOLD, "the context is appended to the state"),
+    "cgate": ("cgate:CGate", *_TOLD, "the context scales the state's features"),
+    "flap": ("flap:FLAP", *_TOLD, "a head for each training context, and a predictor of new heads"),
+    "adapter": ("adapter:Adapter", *_TOLD, "a hypernetwork turns the context into weights"),
+    "cgate-every-layer": ("cgate:CGateEveryLayer", *_TOLD, "cgate, gating both hidden layers"),
+    "adapter-no-hnet": ("adapter:AdapterNoHnet", *_TOLD, "ordinary layers in the adapter's place"),
+    "adapter-no-hnet-skip": ("adapter:AdapterNoHnetSkip", *_TOLD, "the same, with the skip"),
+    "adapter-memory": (
+        "inferred:MemoryAdapter",
+        "memory",
+        "past transitions",
+        "adapter, with a context that is inferred from the episode so far",
+    ),
+    "adapter-gradient": (
+        "inferred:GradientAdapter",
+        "gradients",
+        "past transitions, gradients",
+        "adapter, with a context that is fitted by steps on a dynamics loss",
+    ),
 }
 
 
@@ -31,9 +46,10 @@ def register(registry: Registry) -> None:
             default_experiment="ode-1d",
         )
     )
-    for name, target in _TASKS.items():
-        registry.add_task("rl", name, f"rl_adapter.envs.{target}")
-    for name, (target, summary) in _METHODS.items():
-        registry.add_method("rl", name, f"rl_adapter.methods.{target}", summary)
+    for name, (target, *scales) in _TASKS.items():
+        registry.add_task("rl", name, f"rl_adapter.envs.{target}", scales=scales)
+    for name, (target, mechanism, needs, summary) in _METHODS.items():
+        path = f"rl_adapter.methods.{target}"
+        registry.add_method("rl", name, path, summary, mechanism=mechanism, needs=needs)
     for experiment in EXPERIMENTS:
         registry.add_experiment("rl", experiment)

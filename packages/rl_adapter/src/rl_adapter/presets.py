@@ -15,6 +15,9 @@ _SMOKE = {
     "round_steps": 4,
     "horizon": 10,
     "test_episodes": 1,
+    "dynamics_steps": 128,
+    "dynamics_updates": 4,
+    "fit_steps": 1,
 }
 # Narrow networks and high rates, for every method alike. docs/rl.md says how they were chosen.
 _QUICK = {

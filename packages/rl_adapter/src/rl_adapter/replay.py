@@ -126,6 +126,11 @@ class Replay:
         numbers[real] = drawn[np.argsort(strata, kind="stable")]
         return self._gather(numbers, real / size)
 
+    def everything(self) -> Sample:
+        """Every row, one to a group."""
+        numbers = np.arange(self._row_count - len(self), self._row_count)[:, None]
+        return self._gather(numbers, np.full(numbers.shape, 1 / len(self)))
+
     def _uniform(self, size: int, rng: Generator) -> Array:
         return rng.integers(self._row_count - len(self), self._row_count, size)
 

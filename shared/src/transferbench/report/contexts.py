@@ -37,7 +37,7 @@ def context_figures(section: Section) -> list[Picture]:
     curves: dict[str, dict[Series, _Grid]] = defaultdict(dict)
     maps: dict[Series, _Grid] = {}
     for series in section.series:
-        paths = [result.folder.output("contexts") for result in series.done]
+        paths = [folder.output("contexts") for folder in series.folders]
         if paths and all(path.exists() for path in paths):
             grid = _Grid([list(read_jsonl(path)) for path in paths])
             if len(grid.variables) == 1:

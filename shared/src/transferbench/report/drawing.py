@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -15,8 +16,11 @@ from matplotlib.lines import Line2D
 from transferbench.report.summary import Section, Series
 from transferbench.statistics import Estimate
 
-# Grey, six of Okabe and Ito's colours for colour-blind readers, and a dark wine.
-_COLOURS = ("#555555", "#E69F00", "#009E73", "#CC79A7", "#0072B2", "#D55E00", "#56B4E9", "#882255")
+# For colour-blind readers: grey, six of Okabe and Ito's colours, and five of Tol's.
+_COLOURS = (
+    *("#555555", "#E69F00", "#009E73", "#CC79A7", "#0072B2", "#D55E00", "#56B4E9"),
+    *("#882255", "#999933", "#332288", "#88CCAA", "#661100"),
+)
 _DASHES = ("-", "--", ":", "-.")
 _LOOK: dict[Any, Any] = {
     "text.parse_math": False,
@@ -36,20 +40,32 @@ Style = dict[str, Any]
 class Picture(NamedTuple):
     description: str
     address: str
+    figure: Figure
 
 
 @contextmanager
-def drawing(title: str, pictures: list[Picture], height: float = 2.8) -> Iterator[Axes]:
+def drawing(
+    title: str, pictures: list[Picture], height: float = 2.8, width: float = 4.2
+) -> Iterator[Axes]:
     """Axes to draw on. The finished figure is added to `pictures`."""
     with matplotlib.rc_context(_LOOK):
-        figure = Figure(figsize=(4.2, height), layout="constrained")
+        figure = Figure(figsize=(width, height), layout="constrained")
         axes = figure.subplots()
         axes.set_title(title, loc="left", fontweight="bold")
         yield axes
         svg = io.BytesIO()
         figure.savefig(svg, format="svg", metadata={"Date": None})
     address = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-    pictures.append(Picture(title, address))
+    pictures.append(Picture(title, address, figure))
+
+
+def save_pdf(picture: Picture, path: Path) -> None:
+    with matplotlib.rc_context(_LOOK):
+        picture.figure.savefig(path, format="pdf", metadata={"CreationDate": None})
+
+
+def colour(place: int) -> str:
+    return _COLOURS[place % len(_COLOURS)]
 
 
 def styles(section: Section) -> dict[Series, Style]:
@@ -57,11 +73,11 @@ def styles(section: Section) -> dict[Series, Style]:
     methods = [series.config["report"]["position"][0] for series in section.series]
     styled = {}
     for place, (series, method) in enumerate(zip(section.series, methods, strict=True)):
-        colour, dash = method, methods[:place].count(method)
+        hue, dash = method, methods[:place].count(method)
         if len(set(methods)) == 1:
-            colour, dash = method + place, place // len(_COLOURS)
+            hue, dash = method + place, place // len(_COLOURS)
         styled[series] = {
-            "color": _COLOURS[colour % len(_COLOURS)],
+            "color": colour(hue),
             "ls": _DASHES[dash % len(_DASHES)],
         }
     return styled

@@ -19,8 +19,8 @@ _HATCHES = {"-": "", "--": "///", ":": "...", "-.": "xxx"}
 def plot_figures(section: Section) -> dict[str, list[Picture]]:
     found: dict[tuple[str, str, str], dict[Series, list[Plot]]] = defaultdict(dict)
     for series in section.series:
-        for result in series.done:
-            if (path := result.folder.output("plots")).exists():
+        for folder in series.folders:
+            if (path := folder.output("plots")).exists():
                 for plot in read_jsonl(path):
                     key = plot["heading"], plot["kind"], plot.get("title", "")
                     found[key].setdefault(series, []).append(plot)

@@ -20,7 +20,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 @dataclass(frozen=True)
 class Result:
-    folder: RunFolder
+    """A run that has ended. One that was read from published rows has no folder."""
+
+    folder: RunFolder | None
     config: dict[str, Any]
     status: str
     error: str | None
@@ -37,6 +39,10 @@ def load_results(store: Store) -> list[Result]:
         if ending := folder.status():
             records = [row for row in folder.records() if row["split"] != TRAINING_SPLIT]
             results.append(Result(folder, folder.config(), records=records, **ending))
+    return in_order(results)
+
+
+def in_order(results: list[Result]) -> list[Result]:
     return sorted(results, key=_place)
 
 
@@ -44,7 +50,7 @@ def _place(result: Result) -> tuple[Any, ...]:
     config = result.config
     return (
         *(config["suite"], config["experiment"], config["preset"]),
-        *(config["report"]["position"], config["config_id"], config["seed"]),
+        *(tuple(config["report"]["position"]), config["config_id"], config["seed"]),
     )
 
 
@@ -56,12 +62,17 @@ def write_csv(path: Path, results: list[Result]) -> None:
             # A run that failed before its first score still gets a row.
             for record in result.records or [{"step": 0}]:
                 row = {**result.labels, "status": result.status, **record}
-                writer.writerow({column: _as_text(cell) for column, cell in row.items()})
+                writer.writerow({column: as_text(cell) for column, cell in row.items()})
 
 
-def _as_text(cell: Any) -> Any:
+def as_text(cell: Any) -> Any:
     """Keep a spreadsheet from reading a name as a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+def from_text(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA_STARTS) else cell
 
 
 def gather_outputs(root: Path, results: list[Result]) -> None:
@@ -69,7 +80,7 @@ def gather_outputs(root: Path, results: list[Result]) -> None:
 
     def rows(name: str) -> Iterator[dict[str, Any]]:
         for result in results:
-            if (path := result.folder.output(name)).exists():
+            if result.folder and (path := result.folder.output(name)).exists():
                 yield from ({**result.labels, **row} for row in read_jsonl(path))
 
     for name in {slug(name) for result in results for name in result.config["report"]["gathered"]}:

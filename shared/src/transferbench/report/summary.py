@@ -30,6 +30,7 @@ class Series:
         self.config = results[0].config
         self.done = [result for result in results if result.status == DONE]
         self.failed = [result for result in results if result.status != DONE]
+        self.folders = [result.folder for result in self.done if result.folder]
         values: dict[Column, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
         for result in self.done:
             for row in result.records:

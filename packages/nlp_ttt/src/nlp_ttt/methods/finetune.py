@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.optim import AdamW
 
 from nlp_ttt.diagnosis import Diagnosis
-from nlp_ttt.heads import Weights
+from nlp_ttt.heads import TwoHeads, Weights
 from nlp_ttt.model import TextModel
 from nlp_ttt.problems import Problem
 from nlp_ttt.task import TextTask
@@ -44,8 +44,11 @@ class FineTune(Method):
     def is_heavy(self, task: TextTask) -> bool:
         return task.pretrained.hidden_size >= _HEAVY_HIDDEN_SIZE
 
+    def network(self, task: TextTask, problem: Problem) -> TwoHeads:
+        return TwoHeads(task.pretrained, problem)
+
     def model(self, task: TextTask, problem: Problem, trainer: Trainer) -> TextModel:
-        return TextModel.pretrained(task, problem, trainer)
+        return TextModel.around(self.network(task, problem), task, problem, trainer)
 
     def objective(
         self, model: TextModel, inputs: list[Tokens], labels: list[Any], rng: Generator

@@ -1,0 +1,83 @@
+"""A table as CSV, Markdown and LaTeX. In each, a name that a user chose stays text."""
+
+import csv
+import io
+import re
+from typing import NamedTuple
+
+from transferbench.compare.aggregates import Interval
+from transferbench.report.results import as_text
+
+Cell = str | int | float | Interval | None
+
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{character: f"{{{character}}}" for character in "[]*"},  # They would extend a row's \\.
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+}
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[Cell]]
+
+    @property
+    def shown(self) -> list[list[str]]:
+        return [list(map(show, row)) for row in self.rows]
+
+
+def show(cell: Cell) -> str:
+    if isinstance(cell, Interval):
+        ends = "too few seeds" if cell.low is None else f"{show(cell.low)} to {show(cell.high)}"
+        return f"{show(cell.value)} ({ends})"
+    if isinstance(cell, float):
+        return f"{cell:z,.{3 if abs(cell) < 10 else 0}f}"
+    return "-" if cell is None else f"{cell:,}" if isinstance(cell, int) else " ".join(cell.split())
+
+
+def as_csv(table: Table) -> str:
+    """Numbers keep their digits, and an interval takes three columns."""
+    columns: list[list[object]] = []
+    for name, cells in zip(table.header, zip(*table.rows, strict=True), strict=True):
+        if any(isinstance(cell, Interval) for cell in cells):
+            parts = zip(*(cell or (None,) * 3 for cell in cells), strict=True)
+            ends = zip(("", " low", " high"), parts, strict=True)
+            columns += [[name + suffix, *values] for suffix, values in ends]
+        else:
+            columns.append([name, *cells])
+    text = io.StringIO()
+    rows = zip(*columns, strict=True)
+    csv.writer(text, lineterminator="\n").writerows(map(as_text, row) for row in rows)
+    return text.getvalue()
+
+
+def as_markdown(table: Table) -> str:
+    def line(cells: list[str]) -> str:
+        escaped = (re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", cell) for cell in cells)
+        return f"| {' | '.join(escaped)} |\n"
+
+    header = list(map(show, table.header))
+    return "".join(map(line, [header, ["---"] * len(header), *table.shown]))
+
+
+def as_latex(table: Table) -> str:
+    def line(cells: list[str]) -> str:
+        return " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in cells) + r" \\"
+
+    lines = [
+        rf"\begin{{tabular}}{{{'l' * len(table.header)}}}",
+        *(r"\hline", line(list(map(show, table.header))), r"\hline"),
+        *map(line, table.shown),
+        *(r"\hline", r"\end{tabular}", ""),
+    ]
+    return "\n".join(lines)
+
+
+WRITERS = {"csv": as_csv, "md": as_markdown, "tex": as_latex}
