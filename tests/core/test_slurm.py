@@ -2,7 +2,9 @@
 
 import os
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -70,3 +72,15 @@ def test_bad_requests_submit_nothing(tmp_path, capsys, monkeypatch, arguments, m
     assert run_toy(tmp_path / "out", "--launcher", "slurm", *arguments) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+@needs_slurm
+def test_a_repeat_waits_for_jobs_that_outlived_their_command(tmp_path, monkeypatch, capsys):
+    options = (*OPTIONS, "--seeds", 1)
+    with monkeypatch.context() as patch:
+        clock = SimpleNamespace(monotonic=lambda: 0, sleep=sys.exit)
+        patch.setattr("transferbench.slurm.time", clock)
+        with pytest.raises(SystemExit):
+            run_toy(tmp_path, *options, *SLURM)
+    assert run_toy(tmp_path, *options) == 0
+    assert "1 runs, 1 already done" in capsys.readouterr().err

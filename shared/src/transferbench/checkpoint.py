@@ -18,10 +18,10 @@ from transferbench.errors import DamagedFileError
 from transferbench.files import FORMAT_VERSION, check_version, replacing
 
 
-def save_checkpoint(path: Path, state: Mapping[str, Any]) -> None:
+def save_checkpoint(path: Path, state: Mapping[str, Any], backup: Path | None = None) -> None:
     tensors: dict[str, torch.Tensor] = {}
     nest = json.dumps(_flatten(state, "", tensors))
-    with replacing(path) as scratch:
+    with replacing(path, backup) as scratch:
         try:
             save_file(tensors, scratch, {"format_version": str(FORMAT_VERSION), "state": nest})
         except SafetensorError as error:

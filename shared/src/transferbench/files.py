@@ -13,14 +13,19 @@ FORMAT_VERSION = 1
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` if the block succeeds."""
+def replacing(path: Path, backup: Path | None = None) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` if the block succeeds.
+
+    The file that it replaces becomes `backup`.
+    """
     scratch = path.with_name(f".partial.{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
+        if backup and path.exists():
+            path.replace(backup)
         scratch.replace(path)
     except OSError as error:
         if error.errno is None:

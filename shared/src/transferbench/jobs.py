@@ -1,5 +1,6 @@
 """A job is one training, and the runs that come out of it: several seeds, or several methods."""
 
+import math
 import shutil
 import traceback
 from collections.abc import Callable
@@ -144,7 +145,8 @@ class Job:
             index, folder = self.seeds.index(run.seed), self.store.folder(run)
             error = history.failures[index] or (adapted.failures[index] if adapted else None)
             if not error:
-                diagnostics = as_records(history.step, tested.diagnostics(index))
+                found = as_records(history.step, tested.diagnostics(index))
+                diagnostics = [record for record in found if math.isfinite(record["value"])]
                 folder.write_records([*_final_records(index, history, adapted), *diagnostics])
                 for name, rows in tested.outputs(index).items():
                     write_jsonl(folder.output(name), rows)

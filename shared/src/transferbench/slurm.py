@@ -7,9 +7,11 @@ import subprocess
 import sys
 import time
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from transferbench.errors import UsageError
+from transferbench.files import write_text
 from transferbench.jobs import Job
 from transferbench.request import Request
 from transferbench.store import Store
@@ -50,6 +52,7 @@ def launch(jobs: list[Job], request: Request) -> None:
     for job in jobs:
         job.start("cpu")  # The node replaces this machine's provenance with its own.
     submitted = []
+    write_text(_marker(store), "Slurm may still hold jobs of this folder.\n")
     try:
         for start in range(0, len(jobs), _LARGEST_ARRAY):
             tasks = map(_Task, jobs[start : start + _LARGEST_ARRAY])
@@ -64,7 +67,7 @@ def launch(jobs: list[Job], request: Request) -> None:
 
 def wait(store: Store) -> None:
     """Until Slurm holds no job of this folder, whenever submitted. Ctrl-C cancels them."""
-    if not (store.slurm_folder.is_dir() and shutil.which("squeue")):
+    if not (_marker(store).exists() and shutil.which("squeue")):
         return
     own = ["--me", "--name", _name(store)]
     shortest, longest = _POLL_SECONDS
@@ -74,6 +77,7 @@ def wait(store: Store) -> None:
             command = ["squeue", *own, "--noheader", "--array", "--format", "%i"]
             answer = subprocess.run(command, capture_output=True, text=True)
             if not answer.returncode and not answer.stdout.strip():
+                _marker(store).unlink()
                 return
             # A controller that is out of reach for a while says nothing about the jobs.
             news = answer.stderr.strip() or f"{len(answer.stdout.split())} jobs left on Slurm."
@@ -83,6 +87,10 @@ def wait(store: Store) -> None:
     except KeyboardInterrupt:
         subprocess.run(["scancel", *own], check=False)
         raise
+
+
+def _marker(store: Store) -> Path:
+    return store.slurm_folder / "submitted.txt"
 
 
 def _name(store: Store) -> str:

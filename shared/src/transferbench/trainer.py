@@ -203,7 +203,7 @@ class Trainer:
                 now = time.perf_counter()
                 pausing = pause.is_set()
                 if path and (finished or pausing or now >= save_at):
-                    self._save(path, learner, history)
+                    self._save(path, learner, history, finished)
                     rest = (time.perf_counter() - now) / _MOST_TIME_SPENT_SAVING
                     save_at = now + (checkpoint_seconds and max(checkpoint_seconds, rest))
                 if pausing:
@@ -213,7 +213,7 @@ class Trainer:
                     shown = now
         return history
 
-    def _save(self, path: Path, learner: Learner, history: History) -> None:
+    def _save(self, path: Path, learner: Learner, history: History, last: bool) -> None:
         state = {
             "seeds": self.seeds,
             "history": history.state_dict(),
@@ -221,9 +221,8 @@ class Trainer:
             "global_rngs": self._global_rng_state(),
             "parts": {name: part.state_dict() for name, part in learner.parts().items()},
         }
-        if path.exists():
-            path.replace(_previous(path))
-        save_checkpoint(path, state)
+        _previous(path).unlink(missing_ok=True)  # Never more than two on the disk.
+        save_checkpoint(path, state, backup=None if last else _previous(path))
 
     def _restore(self, path: Path, state: dict[str, Any], learner: Learner) -> History:
         if state["seeds"] != self.seeds:
@@ -266,17 +265,16 @@ def _previous(path: Path) -> Path:
 
 
 def _last_good_state(path: Path) -> dict[str, Any] | None:
-    """The checkpoint before the latest is kept, in case that one is missing or damaged."""
-    previous = _previous(path)
-    if path.exists():
-        try:
-            return load_checkpoint(path)
-        except DamagedFileError:
-            if not previous.exists():
-                raise
-            print(f"warning: {path} is damaged. Going on from the one before.", file=sys.stderr)
-            path.unlink(missing_ok=True)
-    return load_checkpoint(previous) if previous.exists() else None
+    """During training, the checkpoint before the latest is kept in case that one is damaged."""
+    if not path.exists():
+        return None
+    try:
+        return load_checkpoint(path)
+    except DamagedFileError:
+        if not _previous(path).exists():
+            raise
+    print(f"warning: {path} is damaged. Going on from the one before.", file=sys.stderr)
+    return load_checkpoint(_previous(path))
 
 
 def _seed_globals(seed: int) -> None:

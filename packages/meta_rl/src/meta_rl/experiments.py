@@ -101,13 +101,16 @@ EXPERIMENTS = (
     ),
     _experiment(
         "cheetah-velocity",
-        "It must find out how fast to run, up to 3 m/s; shifted asks for 3 to 4.",
+        "HalfCheetah must find out how fast to run, up to 3 m/s; shifted asks for 3 to 4.",
     ),
     _experiment(
         "hopper-params",
         "Hopper with random masses, inertias, frictions and damping; shifted goes further.",
     ),
-    _experiment("walker-params", "The same for Walker2d."),
+    _experiment(
+        "walker-params",
+        "Walker2d with random masses, inertias, frictions and damping; shifted goes further.",
+    ),
     *(
         _experiment(
             f"{robot}-ranges",
@@ -176,7 +179,7 @@ EXPERIMENTS = (
     ),
     _experiment(
         "direction-schedules",
-        "The same with a direction that reverses.",
+        "Plain RNNs, trained on fixed directions, meet one that reverses in mid-episode.",
         "cheetah-direction",
         _CELLS,
         standard_steps=2_000_000,

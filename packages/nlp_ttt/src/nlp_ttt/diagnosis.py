@@ -76,8 +76,8 @@ class Diagnosis:
             angle = np.degrees(np.arccos(cosine))
             losses = {"pretrained": self._pretrained_losses[name], "tuned": self._losses[name]}
             found += [
-                _histogram(heading, name, "cosine", cosine, np.linspace(-1, 1, 26)),
-                _histogram(heading, name, "angle in degrees", angle, np.linspace(0, 180, 26)),
+                _histogram(heading, name, "cosine", cosine, np.linspace(-1, 1, 52)),
+                _histogram(heading, name, "angle in degrees", angle, np.linspace(0, 180, 62)),
                 plots.bars("MLM loss before and after fine-tuning", name, "loss", losses),
             ]
         return found

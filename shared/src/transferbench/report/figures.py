@@ -22,7 +22,8 @@ def section_figures(section: Section) -> dict[str, list[Picture]]:
     kinds = {"Final scores, with a dot for each seed": _final_scores}
     if _is_numbered(section):
         kinds["Final scores across the variants"] = _variant_curves
-    kinds["Learning curves"] = _learning_curves
+    if any(len(own.curve(column)) > 1 for own in section.series for column in section.main_columns):
+        kinds["Learning curves"] = _learning_curves
     figures: dict[str, list[Picture]] = {heading: [] for heading in kinds}
     for heading, draw in kinds.items():
         for column in section.main_columns:
