@@ -44,6 +44,24 @@ def test_each_objective_learns_a_toy_rule(toy_tasks, method, kind, precision, de
     assert history.final_scores()["source"][task.data.problem.main_metric] > 0.9
 
 
+@pytest.mark.parametrize("kind", ["regression", "spans"])
+def test_a_batch_in_pieces_has_the_whole_batchs_loss_and_gradient(toy_tasks, kind, monkeypatch):
+    def first_step():
+        tuner = FineTune(max_grad_norm=1e9).learner(toy_tasks[kind], trainer(), 1)
+        network, passes = tuner.model.network, []
+        network.eval().train = lambda mode=True: None  # No dropout.
+        network.register_forward_hook(lambda *_: passes.append(1))
+        loss = tuner.update(0).metrics["loss"]
+        return len(passes), [loss, *(own.grad for own in network.shared_parameters())]
+
+    passes, whole = first_step()
+    monkeypatch.setattr("nlp_ttt.methods.finetune._HEAVY_HIDDEN_SIZE", 1)
+    monkeypatch.setattr("nlp_ttt.methods.finetune._PIECE_TOKENS", 70)
+    more_passes, summed = first_step()
+    assert more_passes > passes == 1
+    assert_close(summed, whole)
+
+
 def test_fine_tuning_fits_its_training_pairs(task):
     tuner, _ = train(FineTune(lr=0.01, batch_size=60), task, 80)
     predictions, labels = tuner.model.predict(tuner.inputs["train"]), task.data.splits["train"][1]

@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -127,12 +127,18 @@ class Trainer:
         weight = len(items) * count / len(batch)
         return Shard(items or batch[:1], weight, np.random.default_rng(seed))
 
-    def optimize(self, loss: Tensor, optimizer: Optimizer, max_norm: float | None = None) -> None:
-        """One step on `loss`. Gradients are computed for the optimiser's parameters only."""
+    def optimize(
+        self, loss: Tensor | Iterable[Tensor], optimizer: Optimizer, max_norm: float | None = None
+    ) -> None:
+        """One step on `loss`. Gradients are computed for the optimiser's parameters only.
+
+        Several losses are summed. From a generator, only one's activations are held at a time.
+        """
         parameters = [p for group in optimizer.param_groups for p in group["params"]]
         for parameter in parameters:
             parameter.grad = None
-        self._backend.backward(loss, [p for p in parameters if p.requires_grad])
+        for term in [loss] if isinstance(loss, Tensor) else loss:
+            self._backend.backward(term, [p for p in parameters if p.requires_grad])
         if self._processes > 1:
             self._average([p.grad for p in parameters if p.grad is not None])
         if max_norm is not None:

@@ -14,12 +14,13 @@ from nlp_ttt.heads import TwoHeads, Weights
 from nlp_ttt.model import TextModel
 from nlp_ttt.problems import Problem
 from nlp_ttt.task import TextTask
-from nlp_ttt.tokens import Tokens
+from nlp_ttt.tokens import Tokens, length_batches
 from transferbench import Learner, Method, Trainer, Update, setting
 from transferbench.interfaces import Scores, Stateful
 
 _HEAVY_HIDDEN_SIZE = 256
 _BATCHES_SORTED_TOGETHER = 8
+_PIECE_TOKENS = 1536  # About 1.5 GB of BERT-Base's activations.
 
 Objective = tuple[Tensor, dict[str, Tensor]]
 """The loss to minimise on one batch, and diagnostics to log."""
@@ -73,20 +74,40 @@ class FineTuner(Learner):
         self.diagnosis = Diagnosis(self.model, self.data, self.inputs, method.diagnosed)
         self.predictions: dict[str, list[Any]] = {}
         self._batches = Batches(self.inputs["train"], method.batch_size, self.model.seed)
+        # Only the plain loss is known to be a mean over rows, and so to add up from pieces.
+        plain = type(method).objective is FineTune.objective
+        self._in_pieces = plain and method.is_heavy(task) and trainer.device.type == "cpu"
 
     def update(self, step: int) -> Update:
         shard, labels = self.trainer.shard(self._batches[step]), self.data.splits["train"].labels
         self.model.network.train()
-        loss, metrics = self.method.objective(
-            self.model,
-            [self.inputs["train"][index] for index in shard.items],
-            [labels[index] for index in shard.items],
-            shard.rng,
-        )
-        self.descend(shard.weight * loss, step, self.steps)
+        metrics: dict[str, Any] = {}
+
+        def losses() -> Iterator[Tensor]:
+            for piece, share in self._pieces(shard.items):
+                inputs = [self.inputs["train"][index] for index in piece]
+                loss, found = self.method.objective(
+                    self.model, inputs, [labels[index] for index in piece], shard.rng
+                )
+                for name, value in found.items():
+                    metrics[name] = metrics.get(name, 0) + share * value.detach()
+                yield shard.weight * share * loss
+
+        self.descend(losses(), step, self.steps)
         return Update(metrics=metrics)
 
-    def descend(self, loss: Tensor, step: int, steps: int) -> None:
+    def _pieces(self, batch: Sequence[int]) -> Iterator[tuple[Sequence[int], float]]:
+        """Parts of `batch` that bound memory, each with its share of the texts or words."""
+        if not self._in_pieces:
+            yield batch, 1.0
+            return
+        inputs = [self.inputs["train"][index] for index in batch]
+        rows = [len(own.words) if self.data.problem.by_word else 1 for own in inputs]
+        for places in length_batches([len(own.ids) for own in inputs], _PIECE_TOKENS):
+            share = sum(rows[place] for place in places) / sum(rows)
+            yield [batch[place] for place in places], share
+
+    def descend(self, loss: Tensor | Iterable[Tensor], step: int, steps: int) -> None:
         for group in self.optimizer.param_groups:
             group["lr"] = self.method.lr * rate_factor(step, steps, self.method.warmup_share)
         self.trainer.optimize(loss, self.optimizer, self.method.max_grad_norm)
