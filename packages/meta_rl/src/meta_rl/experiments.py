@@ -194,7 +194,7 @@ EXPERIMENTS = (
         "velocity-adapter",
         "A policy head that is a Decision Adapter, on fixed and changing velocities.",
         "cheetah-velocity",
-        (*_CELLS, "rl2-adapter"),
+        (*_MAIN, "rl2-adapter"),
         standard_steps=2_000_000,
         horizon=200,
         schedules=_VELOCITIES,
