@@ -16,7 +16,7 @@ from nlp_ttt.pretrained import Pretrained
 IGNORED = -100
 _SELECTED_SHARE = 0.15
 _HIDDEN_SHARE, _REPLACED_SHARE = 0.8, 0.1
-_TEXTS_AT_ONCE = 512  # An encoding holds all of a long text, even the part that is cut off.
+_TEXTS_AT_ONCE = 64  # An encoding holds all of a long text, even the part that is cut off.
 
 Text = tuple[str, ...]
 """One segment or a pair of them. In a problem that tags words, the words."""
