@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from support import DEVICES, assert_close, parameter_count
 from transferbench.nn import DecisionAdapter, GroupedAdapter, StackedLinear, stack, stacked_mlp
 from transferbench.nn.hypernetwork import ChunkedHypernetwork, fit_width
+from transferbench.nn.stacked import Head
 
 
 @pytest.mark.parametrize(
@@ -76,3 +77,25 @@ def test_a_layer_of_any_shape_is_the_plain_affine_map(inputs, outputs, rows):
     assert_close(fast, plain)
     wanted = [x, layer.weight, layer.bias]
     assert_close(*(torch.autograd.grad(y.square().sum(), wanted) for y in (fast, plain)))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@given(members=st.integers(1, 3), rows=st.integers(1, 4), outputs=st.integers(1, 3))
+def test_a_head_has_the_plain_products_outputs_and_gradients(device, members, rows, outputs):
+    torch.manual_seed(0)
+    head = stack([Head(5, outputs) for _ in range(members)]).to(device, torch.float64)
+    x = torch.randn(members, rows, 5, device=device).double().requires_grad_()
+    fast, plain = head(x), x @ head.weight + head.bias
+    inputs = [x, *head.parameters()]
+    assert_close(fast, plain)
+    assert_close(*(torch.autograd.grad(output.square().sum(), inputs) for output in (fast, plain)))
+
+
+def test_a_head_keeps_fp32_values_under_bf16():
+    head, x = Head(2, 1), torch.ones(1, 1, 2, dtype=torch.bfloat16, requires_grad=True)
+    head.load_state_dict({"weight": torch.tensor([[[100], [0.25]]]), "bias": torch.zeros(1, 1, 1)})
+    with torch.autocast("cpu", torch.bfloat16):
+        value = head(x)
+    value.backward()
+    assert value.item() == 100.25
+    assert (x.grad.tolist(), head.weight.grad.tolist()) == ([[[100, 0.25]]], [[[1], [1]]])

@@ -60,7 +60,7 @@ class GroupedAdapter(nn.Module):
         # Slicing the spare values off first would copy the whole gradient once more.
         *parts, _ = values.split([*self._sizes, values.shape[1] - sum(self._sizes)], dim=1)
         return [
-            (weight.unflatten(1, (outputs, inputs)).mT, bias.unsqueeze(1))
+            (weight.contiguous().unflatten(1, (outputs, inputs)).mT, bias.unsqueeze(1))
             for (inputs, outputs), weight, bias in zip(
                 self._shapes, parts[::2], parts[1::2], strict=True
             )

@@ -7,7 +7,7 @@ network is written and initialised for a single member, and `stack` joins such n
 import copy
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -43,8 +43,36 @@ class Head(StackedLinear):
     """An output layer that stays in fp32: bf16 cannot tell a value of 100 from one of 100.25."""
 
     def forward(self, x: Tensor) -> Tensor:
+        rows = x.reshape(len(x), -1, x.shape[-1])
         with torch.autocast(x.device.type, enabled=False):
-            return super().forward(x.to(self.weight.dtype))
+            y = _NarrowProduct.apply(rows, self.weight) + self.bias
+        return y.view(*x.shape[:-1], -1)
+
+
+class _NarrowProduct(torch.autograd.Function):
+    """`rows @ weight` for a few outputs, which a CPU does up to ten times faster transposed.
+
+    Autograd would then return the rows' gradient transposed too, and lose the gain in copies.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(rows, weight)
+        return (_packed(weight.mT) @ rows.to(weight.dtype).mT).mT.contiguous()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        (rows, weight), (for_rows, for_weight) = ctx.saved_tensors, ctx.needs_input_grad
+        gradient = gradient.to(rows.dtype)
+        return (
+            _packed(gradient) @ _packed(weight.mT.to(rows.dtype)) if for_rows else None,
+            (_packed(gradient.mT) @ rows).mT.to(weight.dtype) if for_weight else None,
+        )
+
+
+def _packed(values: Tensor) -> Tensor:
+    """`contiguous` leaves any stride on an axis of length 1, and an odd one takes a slow kernel."""
+    return values.clone(memory_format=torch.contiguous_format)
 
 
 def stacked_mlp(*sizes: int, closing_relu: bool = True) -> nn.Sequential:
