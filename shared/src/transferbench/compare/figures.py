@@ -62,8 +62,8 @@ def gain_against_cost(comparison: Comparison) -> list[Picture]:
                     "color": _colour(own),
                     "lw": 0.8,
                 }
-                name = f"{own.pool.suite} {own.method}"
-                name += f" ({', '.join(filter(None, own.pool[1:]))})" * (name in lines)
+                alone = sum(pool.suite == own.pool.suite for pool in comparison.standings) == 1
+                name = f"{own.pool.suite if alone else own.pool} {own.method}"
                 lines[name] = axes.errorbar(cost, own.gain.value, _reach(own.gain), **style)[0]
             axes.axhline(0, color="black", lw=0.6)
             axes.set(xscale="log", xlabel=f"{phase} time over the baseline's", ylabel="gain")

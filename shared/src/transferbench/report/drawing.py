@@ -51,7 +51,7 @@ def drawing(
     with matplotlib.rc_context(_LOOK):
         figure = Figure(figsize=(width, height), layout="constrained")
         axes = figure.subplots()
-        axes.set_title(title, loc="left", fontweight="bold")
+        axes.set_title(title, loc="left", fontweight="bold", wrap=True)
         yield axes
         svg = io.BytesIO()
         figure.savefig(svg, format="svg", metadata={"Date": None})
