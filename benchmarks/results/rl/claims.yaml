@@ -15,6 +15,14 @@
   verdict: unclear at this budget
   evidence: With a sixth of the paper's updates its mean is lower, and 190 lies within the interval.
 - suite: rl
-  claim: It leads on ode-2d and Ant, beats cGate and FLAP, and resists distractors
+  claim: It resists distractors better than cGate
+  verdict: holds
+  evidence: On CartPole with 100 of them, both train about as well, and cgate loses most of its score when they change.
+- suite: rl
+  claim: It resists distractors better than concatenation
+  verdict: unclear at this budget
+  evidence: In the same runs its mean is higher, but the intervals overlap and neither has finished learning.
+- suite: rl
+  claim: It leads on ode-2d and Ant, and beats cGate and FLAP on ode-1d
   verdict: not tested
-  evidence: These have run only at smoke size.
+  evidence: No rows are published that compare methods there.
