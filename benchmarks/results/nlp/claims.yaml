@@ -7,6 +7,18 @@
   verdict: unclear at this budget
   evidence: Its lead on stsb-held-out is a fraction of the spread between seeds.
 - suite: nlp
-  claim: MLM and task gradients oppose each other, test-time training does not help, and alignment is harmless
-  verdict: not tested
-  evidence: No rows are published for these.
+  claim: MLM and task gradients oppose each other
+  verdict: does not hold
+  evidence: For the fine-tuned small BERT on stsb-news-grid, their mean cosine is zero within its interval.
+- suite: nlp
+  claim: Test-time training does not help an ordinary fine-tuned model
+  verdict: holds
+  evidence: In the same runs, no seed of ttt gains on MSRpar.
+- suite: nlp
+  claim: Aligned training does no harm to the task
+  verdict: holds
+  evidence: In the same runs, aligned scores as finetune does on both splits, within the spread between seeds.
+- suite: nlp
+  claim: Alignment makes test-time training help (the hypothesis that the thesis never ran)
+  verdict: unclear at this budget
+  evidence: It turns the mean cosine positive, but the gain of aligned-ttt on MSRpar cannot be told from zero. meta-ttt loses a little.
