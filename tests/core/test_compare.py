@@ -7,7 +7,11 @@ from support import run
 from toy import run_toy
 from transferbench import main
 from transferbench.compare.aggregates import Interval
+from transferbench.compare.comparison import Comparison
+from transferbench.compare.figures import overview
 from transferbench.compare.formats import Table, as_csv, as_latex, as_markdown
+from transferbench.compare.inputs import read_inputs
+from transferbench.registry import discover
 from transferbench.report.results import COLUMNS
 
 
@@ -65,6 +69,16 @@ def test_a_new_method_joins_the_baselines_and_changes_no_score(tmp_path, capsys)
     assert float(new["gain"]) == pytest.approx(0.75)
     assert "Too few seeds to tell: <b>mine" in capsys.readouterr().out
     assert "<b>mine" not in (tmp_path / "after" / "report.html").read_text()
+
+
+def test_the_overview_marks_the_baseline_on_each_methods_own_tasks(tmp_path):
+    easy = [(method, "slope=1", 9, [2] * 5) for method in ("descent", "crawl")]
+    registry = discover([toy.register])
+    inputs = read_inputs([published(tmp_path, BASELINE, *easy)], registry)
+    (picture,) = overview(Comparison(inputs, registry))
+    marks = [own.get_segments()[0] for own in picture.figure.axes[0].collections]
+    upright = [start[0] for start, end in marks if start[1] != end[1]]
+    assert upright == pytest.approx([0.5, 0.8])
 
 
 def test_other_budgets_are_never_pooled(tmp_path, capsys):

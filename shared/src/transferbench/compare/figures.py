@@ -19,7 +19,7 @@ def overview(comparison: Comparison) -> list[Picture]:
     rows = sum(len(own) + 1 for own in comparison.standings.values())
     if not rows:
         return pictures
-    with drawing("Score after the shift", pictures, 0.9 + 0.21 * rows, width=6.4) as axes:
+    with drawing("Score after the shift", pictures, 1.05 + 0.21 * rows, width=6.4) as axes:
         row, ticks = 0, {}
         for pool, standings in comparison.standings.items():
             where = axes.get_yaxis_transform()
@@ -30,14 +30,16 @@ def overview(comparison: Comparison) -> list[Picture]:
                 axes.errorbar(
                     *point, xerr=_reach(own.score), fmt="o", color=_colour(own), capsize=2
                 )
-                if own.is_baseline:
-                    span = (row - 0.4, row + len(standings) - 0.6)
-                    axes.vlines(own.score.value, *span, color=_colour(own), ls=":", lw=1)
+                # Methods may have run on different tasks, so each row has its own mark.
+                baseline = own.score.value - own.gain.value
+                axes.vlines(baseline, row - 0.5, row + 0.5, color="grey", lw=1)
             row += 1
         axes.set_yticks(list(ticks), list(ticks.values()))
         axes.set_xlim(min(0, axes.get_xlim()[0]), max(1, axes.get_xlim()[1]))
-        axes.set(
-            ylim=(row - 0.4, -0.7), xlabel="interquartile mean, from 0 (low) to 1 (high reference)"
+        axes.set_ylim(row - 0.4, -0.7)
+        axes.set_xlabel(
+            "interquartile mean, from 0 (low) to 1 (high reference)\n"
+            "grey line: the baseline, on the tasks that the method ran"
         )
         axes.grid(False, axis="y")
     return pictures
