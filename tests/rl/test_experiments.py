@@ -4,10 +4,10 @@ import pytest
 
 from rl_adapter.experiments import EXPERIMENTS
 from support import results, run, scores
-from transferbench.jobs import make_jobs
 from transferbench.plan import plan
 from transferbench.registry import discover
 from transferbench.request import Request
+from transferbench.scheduling import make_jobs
 from transferbench.store import Store
 
 every_experiment = pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda own: own.name)
