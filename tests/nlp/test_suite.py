@@ -134,7 +134,8 @@ def test_the_quick_preset_learns_headline_similarity(real_data, tmp_path):
 @pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda experiment: experiment.name)
 def test_every_experiments_settings_belong_to_its_task_or_its_methods(experiment):
     shelf = discover().shelf("nlp")
-    owners = [shelf.tasks[experiment.task], *(shelf.methods[name] for name in experiment.methods)]
+    methods = {*experiment.methods, "ttt"}  # Presets size it too, for `--methods` may add it.
+    owners = [shelf.tasks[experiment.task], *(shelf.methods[name] for name in methods)]
     owners = [owner.load() for owner in owners]
     for preset, variant in product(experiment.presets.values(), experiment.variants.values()):
         values = {**preset.settings, **experiment.settings, **variant}

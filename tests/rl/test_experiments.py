@@ -22,7 +22,8 @@ def planned(experiment, preset):
 def test_every_variant_trains_at_smoke_size(tmp_path, experiment):
     runs, store = planned(experiment, "smoke"), Store(tmp_path)
     for job in make_jobs(runs, store, workers=1, cores=1):
-        job.execute(lambda *_: None)
+        job.start("cpu")
+        assert job.attempt(lambda *_: None) is None
     assert len({own.recipe.config_id for own in runs}) == len(runs)
     for own in runs:
         final = {(r["split"], r["metric"]): r["value"] for r in store.folder(own).records()}
