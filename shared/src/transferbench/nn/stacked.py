@@ -29,24 +29,23 @@ class StackedLinear(nn.Module):
         self.relu = relu
 
     def forward(self, x: Tensor) -> Tensor:
-        rows = x.reshape(len(x), -1, x.shape[-1])
+        y = self._affine(x.reshape(len(x), -1, x.shape[-1]))
+        return (y.relu_() if self.relu else y).view(*x.shape[:-1], -1)
+
+    def _affine(self, rows: Tensor) -> Tensor:
         _, inputs, outputs = self.weight.shape
         if outputs >= _WIDENING * inputs and rows.shape[1] > inputs:
             # Writing the output is most of the cost here, and `baddbmm` writes it twice.
-            y = torch.bmm(pad(rows, (0, 1), value=1), torch.cat([self.weight, self.bias], dim=1))
-        else:
-            y = torch.baddbmm(self.bias, rows, self.weight)
-        return (y.relu_() if self.relu else y).view(*x.shape[:-1], -1)
+            return torch.bmm(pad(rows, (0, 1), value=1), torch.cat([self.weight, self.bias], dim=1))
+        return torch.baddbmm(self.bias, rows, self.weight)
 
 
 class Head(StackedLinear):
     """An output layer that stays in fp32: bf16 cannot tell a value of 100 from one of 100.25."""
 
-    def forward(self, x: Tensor) -> Tensor:
-        rows = x.reshape(len(x), -1, x.shape[-1])
-        with torch.autocast(x.device.type, enabled=False):
-            y = _NarrowProduct.apply(rows, self.weight) + self.bias
-        return y.view(*x.shape[:-1], -1)
+    def _affine(self, rows: Tensor) -> Tensor:
+        with torch.autocast(rows.device.type, enabled=False):
+            return _NarrowProduct.apply(rows, self.weight) + self.bias
 
 
 class _NarrowProduct(torch.autograd.Function):
