@@ -134,13 +134,14 @@ def test_the_quick_preset_learns_headline_similarity(real_data, tmp_path):
 @pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda experiment: experiment.name)
 def test_every_experiments_settings_belong_to_its_task_or_its_methods(experiment):
     shelf = discover().shelf("nlp")
-    methods = {*experiment.methods, "ttt"}  # Presets size it too, for `--methods` may add it.
-    owners = [shelf.tasks[experiment.task], *(shelf.methods[name] for name in methods)]
+    owners = [shelf.tasks[experiment.task], *(shelf.methods[name] for name in experiment.methods)]
     owners = [owner.load() for owner in owners]
+    # This one lists no test-time method, and its presets size any that `--methods` adds.
+    spare = {"maskings"} if experiment.name == "stsb-held-out" else set()
     for preset, variant in product(experiment.presets.values(), experiment.variants.values()):
         values = {**preset.settings, **experiment.settings, **variant}
         built = [owner.from_values(values) for owner in owners]
-        assert set(values) <= {name for own in built for name in own.setting_names()}
+        assert set(values) - spare <= {name for own in built for name in own.setting_names()}
     assert len(experiment.presets) == 4
 
 
