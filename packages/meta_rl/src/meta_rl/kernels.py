@@ -16,6 +16,9 @@ class LSTM(nn.LSTM):
     """The fused kernel repacks its weights on every call, which a single step cannot repay."""
 
     def forward(self, inputs: Any, memory: Any = None) -> Any:
+        if inputs.is_cpu and torch.is_autocast_enabled("cpu"):
+            # Torch picks its kernel by the input's type, and oneDNN's has no bf16 on AVX2.
+            inputs = inputs.to(torch.get_autocast_dtype("cpu"))
         if len(inputs) > 1 or memory is None or torch.is_autocast_enabled(inputs.device.type):
             return super().forward(inputs, memory)
         hidden, cell = torch.lstm_cell(inputs[0], (memory[0][0], memory[1][0]), *_weights(self))
