@@ -8,7 +8,7 @@ from toy import run_toy
 from transferbench import main
 from transferbench.compare.aggregates import Interval
 from transferbench.compare.comparison import Comparison
-from transferbench.compare.figures import overview
+from transferbench.compare.figures import gain_against_cost, overview
 from transferbench.compare.formats import Table, as_csv, as_latex, as_markdown
 from transferbench.compare.inputs import read_inputs
 from transferbench.registry import discover
@@ -79,6 +79,18 @@ def test_the_overview_marks_the_baseline_on_each_methods_own_tasks(tmp_path):
     marks = [own.get_segments()[0] for own in picture.figure.axes[0].collections]
     upright = [start[0] for start, end in marks if start[1] != end[1]]
     assert upright == pytest.approx([0.5, 0.8])
+
+
+@pytest.mark.parametrize("length", [5, 20, 45, 120])
+def test_a_legend_of_many_long_names_fits_its_figure(tmp_path, length):
+    runs = [(f"{k:a>{length}}", "", 9, [3]) for k in range(16)]
+    registry = discover([toy.register])
+    inputs = read_inputs([published(tmp_path, BASELINE, *runs)], registry)
+    figure = gain_against_cost(Comparison(inputs, registry))[0].figure
+    figure.draw_without_rendering()
+    box = figure.legends[0].get_window_extent()
+    assert 0 <= box.x0 < box.x1 <= figure.bbox.x1
+    assert figure.axes[0].bbox.height / figure.dpi > 1.5
 
 
 def test_other_budgets_are_never_pooled(tmp_path, capsys):

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from transferbench.compare.aggregates import Interval, profile
-from transferbench.compare.comparison import Comparison, Standing
+from transferbench.compare.comparison import Comparison, Pool, Standing
 from transferbench.report.drawing import Picture, colour, drawing, legend
 
 _MARKERS = "osD^vP"
@@ -56,7 +56,7 @@ def gain_against_cost(comparison: Comparison) -> list[Picture]:
         ]
         if not points:
             continue
-        with drawing(f"Gain against {phase} time", pictures, 3 + 0.1 * len(points)) as axes:
+        with drawing(f"Gain against {phase} time", pictures, 3.2) as axes:
             lines = {}
             for place, own, cost in points:
                 style: dict[str, Any] = {
@@ -64,8 +64,7 @@ def gain_against_cost(comparison: Comparison) -> list[Picture]:
                     "color": _colour(own),
                     "lw": 0.8,
                 }
-                alone = sum(pool.suite == own.pool.suite for pool in comparison.standings) == 1
-                name = f"{own.pool.suite if alone else own.pool} {own.method}"
+                name = f"{_short_name(own.pool, comparison)} {own.method}"
                 lines[name] = axes.errorbar(cost, own.gain.value, _reach(own.gain), **style)[0]
             axes.axhline(0, color="black", lw=0.6)
             axes.set(xscale="log", xlabel=f"{phase} time over the baseline's", ylabel="gain")
@@ -97,6 +96,13 @@ def _profile(axes: Axes, standings: list[Standing]) -> None:
     }
     axes.set(xlabel="shifted score", ylabel="share of runs above it")
     legend(axes, lines)
+
+
+def _short_name(pool: Pool, comparison: Comparison) -> str:
+    """The suite, and only what tells this pool from the suite's others."""
+    siblings = [other for other in comparison.standings if other.suite == pool.suite]
+    differences = [own for own, *others in zip(pool, *siblings, strict=True) if {*others} != {own}]
+    return " ".join(filter(None, [pool.suite, *differences]))
 
 
 def _colour(standing: Standing) -> str:

@@ -2,10 +2,11 @@
 
 import base64
 import io
+import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import matplotlib
 import numpy as np
@@ -92,7 +93,13 @@ def band(axes: Axes, x: Sequence[float], points: Sequence[Estimate], style: Styl
 
 
 def legend(axes: Axes, lines: dict[str, Line2D]) -> None:
-    """Below the axes, where it hides no data."""
-    if lines:
-        columns = 3 if max(map(len, lines)) <= 14 else 2
-        axes.figure.legend(lines.values(), lines, loc="outside lower center", ncols=columns)
+    """Below the axes, where it hides no data. The figure grows to hold more than two rows."""
+    if not lines:
+        return
+    longest = max(map(len, lines))
+    columns = 3 if longest <= 14 else 2 if longest <= 26 else 1
+    labels = [textwrap.fill(name, 54) for name in lines]
+    rows = sum(label.count("\n") + 1 for label in labels) / columns
+    figure = cast(Figure, axes.figure)
+    figure.set_figheight(figure.get_figheight() + 0.18 * max(0, rows - 2))
+    figure.legend(lines.values(), labels, loc="outside lower center", ncols=columns)
