@@ -26,8 +26,9 @@ def section_figures(section: Section) -> dict[str, list[Picture]]:
         kinds["Learning curves"] = _learning_curves
     figures: dict[str, list[Picture]] = {heading: [] for heading in kinds}
     for heading, draw in kinds.items():
+        height = 2.7 + 0.1 * len(section.series) if draw is _final_scores else 3.2
         for column in section.main_columns:
-            with drawing(column[1], figures[heading], 2.7 + 0.1 * len(section.series)) as axes:
+            with drawing(column[1], figures[heading], height) as axes:
                 draw(axes, section, column)
     figures["By context, with the training contexts marked"] = context_figures(section)
     return figures | plot_figures(section)
