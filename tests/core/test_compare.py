@@ -34,6 +34,11 @@ def compare(out, *folders):
     return main(["compare", *map(str, folders), "--out", str(out)], [toy.register])
 
 
+def comparison(folder):
+    registry = discover([toy.register])
+    return Comparison(read_inputs([folder], registry), registry)
+
+
 def table(out, name):
     with (out / "tables" / f"{name}.csv").open(newline="") as file:
         return list(csv.DictReader(file))
@@ -73,9 +78,7 @@ def test_a_new_method_joins_the_baselines_and_changes_no_score(tmp_path, capsys)
 
 def test_the_overview_marks_the_baseline_on_each_methods_own_tasks(tmp_path):
     easy = [(method, "slope=1", 9, [2] * 5) for method in ("descent", "crawl")]
-    registry = discover([toy.register])
-    inputs = read_inputs([published(tmp_path, BASELINE, *easy)], registry)
-    (picture,) = overview(Comparison(inputs, registry))
+    (picture,) = overview(comparison(published(tmp_path, BASELINE, *easy)))
     marks = [own.get_segments()[0] for own in picture.figure.axes[0].collections]
     upright = [start[0] for start, end in marks if start[1] != end[1]]
     assert upright == pytest.approx([0.5, 0.8])
@@ -84,9 +87,7 @@ def test_the_overview_marks_the_baseline_on_each_methods_own_tasks(tmp_path):
 @pytest.mark.parametrize("length", [5, 20, 45, 120])
 def test_a_legend_of_many_long_names_fits_its_figure(tmp_path, length):
     runs = [(f"{k:a>{length}}", "", 9, [3]) for k in range(16)]
-    registry = discover([toy.register])
-    inputs = read_inputs([published(tmp_path, BASELINE, *runs)], registry)
-    figure = gain_against_cost(Comparison(inputs, registry))[0].figure
+    figure = gain_against_cost(comparison(published(tmp_path, BASELINE, *runs)))[0].figure
     figure.draw_without_rendering()
     box = figure.legends[0].get_window_extent()
     assert 0 <= box.x0 < box.x1 <= figure.bbox.x1
