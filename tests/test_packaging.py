@@ -42,6 +42,11 @@ def test_no_package_imports_another_suite(package, folder):
     assert imports(folder) & MEMBERS.keys() == {package, "transferbench"}
 
 
+def test_the_nlp_suite_leaves_bm25s_and_so_jax_unloaded():
+    code = "import sys, nlp_ttt.methods.ttt; sys.exit('bm25s' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
 def test_the_wheel_holds_every_source_file_and_plugin(tmp_path):
     command = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(command, cwd=ROOT, check=True, capture_output=True)

@@ -1,8 +1,8 @@
 """Finds source texts to adapt on beside a test example. No test text is ever indexed."""
 
+import os
 from collections.abc import Callable, Sequence
 
-import bm25s
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -32,6 +32,9 @@ class Retriever:
 
 def _bm25(model: TextModel, texts: list[Tokens]) -> Scorer:
     """The terms are the model's own subwords, so "not" and rare fragments count."""
+    # Importing bm25s starts JAX where that is installed, which by default takes most of the GPU.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    import bm25s
 
     def terms(tokens: Tokens) -> list[str]:
         return list(map(str, tokens.ids[tokens.ordinary])) or ["nothing"]
