@@ -40,7 +40,7 @@ def product(device: str, precision: str, seeds: int, task: ODE, method: Adapter)
     trainer = Trainer(range(seeds), device=device, precision=precision)
     learner = replace(method, warmup_steps=_WARMUP_STEPS).learner(task, trainer, 10**6)
     steps = iter(range(10**6))
-    for _ in range(_WARMUP_STEPS + 10):  # The first few updates compile and capture graphs.
+    for _ in range(_WARMUP_STEPS + 10):  # The first few updates capture graphs.
         learner.update(next(steps))
     return lambda: seeds * sum(learner.update(next(steps)).updates for _ in range(2))
 
@@ -65,7 +65,7 @@ def benchmark(device: torch.device, seconds: float) -> bool:
     baseline = max(
         measure("Stable-Baselines3 SAC", "updates", build, n, seconds) for n in {1, processes}
     )
-    method = Adapter(compile=not on_cpu)
+    method = Adapter(capture=True)
 
     def ours(label: str, precision: str, seeds: int, task: ODE) -> float:
         build = partial(product, str(device), precision, seeds, task, method)

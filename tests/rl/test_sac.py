@@ -144,9 +144,18 @@ def test_an_unaware_policy_cannot():
 
 
 @pytest.mark.cuda
-def test_the_captured_update_matches_the_eager_one():
+@pytest.mark.parametrize(
+    ("method", "setting"),
+    [
+        (Adapter(**SMALL), "capture"),
+        (Adapter(**SMALL), "compile"),
+        (Adapter(**SMALL | {"batch_size": 160}, sampling="uniform"), "capture"),
+        (FLAP(**SMALL, round_steps=5), "capture"),
+    ],
+)
+def test_the_captured_update_matches_the_eager_one(method, setting):
     eager, captured = (
-        train(Adapter(**SMALL, compile=compiled), SHORT, 50, device="cuda")[0]
-        for compiled in (False, True)
+        train(own, SHORT, 80, [0, 1], device="cuda")[0]
+        for own in (method, replace(method, **{setting: True}))
     )
     assert_close(captured.model_state(0), eager.model_state(0), tolerance=1e-3)

@@ -109,7 +109,10 @@ class Trainer:
 
     def tensor(self, values: Any, dtype: torch.dtype = torch.float32) -> Tensor:
         """`values` on the device."""
-        return torch.as_tensor(values, dtype=dtype, device=self.device)
+        tensor = torch.as_tensor(values, dtype=dtype)
+        # CUDA stages ordinary memory before it returns, so there is no need to wait for the GPU.
+        staged = self.device.type == "cuda" and tensor.is_cpu and not tensor.is_pinned()
+        return tensor.to(self.device, non_blocking=staged)
 
     def autocast(self) -> AbstractContextManager[Any]:
         """The context for forward passes. Leave it before calling `optimize`."""

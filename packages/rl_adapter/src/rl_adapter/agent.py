@@ -6,7 +6,7 @@ Losses are summed over seeds, so no gradient crosses from one to another.
 
 import copy
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from torch.optim import Adam, Optimizer
 
 from rl_adapter.collector import Collector
 from rl_adapter.evaluation import Evaluation, Policy
+from rl_adapter.graphs import Graphed
 from rl_adapter.networks import ContextNetwork, sample_action
 from rl_adapter.replay import Sample
 from rl_adapter.task import Array, ContextTask
@@ -25,12 +26,15 @@ from transferbench.interfaces import Scores, Stateful
 from transferbench.nn import stack
 from transferbench.nn.stacked import member_state
 
+_CAPTURED_ROWS = 32  # Groups are padded to a multiple of it, since each shape needs its own graph.
+
 
 @dataclass(frozen=True, kw_only=True)
 class SoftActorCritic(Method):
     """What every method of the suite can set. A method adds its actor and its critic.
 
     `width_scale` multiplies the size of every hidden layer, which keeps the methods' sizes matched.
+    On CUDA, `capture` replays acting and updating as graphs.
     """
 
     width_scale: float = setting(1.0, above=0, at_most=16)
@@ -42,6 +46,7 @@ class SoftActorCritic(Method):
     actor_lr: float = setting(3e-4, above=0)
     critic_lr: float = setting(1e-3, above=0)
     temperature_lr: float = setting(1e-3, above=0)
+    capture: bool = setting(False, affects_results=False)
 
     most_stacked_seeds = 8
 
@@ -83,7 +88,7 @@ class Agent(Learner):
         capturable: bool = False,
     ) -> None:
         self.method, self.task, self.trainer, self.collector = method, task, trainer, collector
-        self._capturable = capturable
+        self._capturable = (capturable or method.capture) and trainer.device.type == "cuda"
         built = trainer.per_seed(
             lambda: (method.actor(task), method.critic(task), method.critic(task))
         )
@@ -95,6 +100,10 @@ class Agent(Learner):
         self.critic_optimizer = self.adam(self.critics, method.critic_lr)
         self.temperature_optimizer = self.adam(self.log_temperature, method.temperature_lr)
         self._evaluation = Evaluation(task, trainer)
+        self._act = self.graphed(self._noisy_actions)
+
+    def graphed(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return Graphed(function) if self._capturable else function
 
     def adam(self, network: nn.Module, lr: float) -> Optimizer:
         optimizer = Adam(network.parameters(), lr, fused=True, capturable=self._capturable)
@@ -145,19 +154,22 @@ class Agent(Learner):
         targets: list[Tensor] = list(self.targets.parameters())
         torch._foreach_lerp_(targets, list(self.critics.parameters()), self.method.polyak)
 
-    @torch.no_grad()
     def explore(self, step: int) -> Array:
-        """Actions for the collector's lanes, each of which is a group of one row."""
-        collector, tensor = self.collector, self.trainer.tensor
+        """Actions for the collector's lanes."""
+        collector = self.collector
         if step < self.method.warmup_steps:
             return collector.random_actions()
+        shape = (collector.contexts.shape[1], 1, self.task.action_size)
+        noise = np.stack([rng.standard_normal(shape, np.float32) for rng in self.trainer.rngs])
+        inputs = map(self.trainer.tensor, (collector.contexts, collector.observations, noise))
+        return self._act(*inputs).cpu().numpy()
+
+    @torch.no_grad()
+    def _noisy_actions(self, contexts: Tensor, observations: Tensor, noise: Tensor) -> Tensor:
+        """Each lane is a group of one row."""
         with self.trainer.autocast():
-            condition = self.actor.condition(tensor(collector.contexts))
-            mean, raw_log_std = self.actor(tensor(collector.observations).unsqueeze(2), condition)
-        noise = np.stack(
-            [rng.standard_normal(mean.shape[1:], np.float32) for rng in self.trainer.rngs]
-        )
-        return sample_action(mean, raw_log_std, tensor(noise))[0].squeeze(2).cpu().numpy()
+            policy = self.actor(observations.unsqueeze(2), self.actor.condition(contexts))
+        return sample_action(*policy, noise)[0].squeeze(2)
 
     def collate(self, samples: Sequence[Sample], draws: int) -> Batch:
         """Join the seeds' samples, padding their groups at weight zero if they differ in length."""
@@ -166,6 +178,8 @@ class Agent(Learner):
             for sample, rng in zip(samples, self.trainer.rngs, strict=True)
         ]
         groups, rows = len(samples[0].weight), max(sample.weight.shape[1] for sample in samples)
+        if self._capturable:
+            rows += -rows % min(rows, _CAPTURED_ROWS)
         columns = []
         for parts in zip(*by_seed, strict=True):
             column = np.zeros((len(parts), groups, rows, *parts[0].shape[2:]), np.float32)

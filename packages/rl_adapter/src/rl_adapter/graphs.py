@@ -1,40 +1,46 @@
-"""Replays an update as a CUDA graph: small networks otherwise spend their time on launches."""
+"""Replays a function as a CUDA graph: small networks otherwise spend their time on launches."""
 
 from collections import Counter
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
-
-from rl_adapter.agent import Batch
-
-Metrics = dict[str, Tensor]
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 _CALLS_BEFORE_CAPTURE = 3  # They create the optimisers' state, and finish any compiling.
 
 
 class Graphed:
-    """`learn(batch, with_actor)`, with a graph for each kind of call and shape of batch."""
+    """`function`, with a graph for each combination of its tensors' shapes and other arguments.
 
-    def __init__(self, learn: Callable[[Batch, bool], Metrics]) -> None:
-        self._learn, self._stream = learn, torch.cuda.Stream()
+    What it returns is overwritten by the next call.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function, self._stream = function, torch.cuda.Stream()
         self._calls: Counter[object] = Counter()
-        self._graphs: dict[object, tuple[torch.cuda.CUDAGraph, Batch, Metrics]] = {}
+        self._graphs: dict[object, tuple[torch.cuda.CUDAGraph, list[Tensor], Any]] = {}
 
-    def __call__(self, batch: Batch, with_actor: bool) -> Metrics:
-        kind = (with_actor, batch.action.shape)
+    def __call__(self, *arguments: Any) -> Any:
+        leaves = tree_leaves(arguments)
+        kind = tuple(own.shape if isinstance(own, Tensor) else own for own in leaves)
         self._calls[kind] += 1
         if self._calls[kind] <= _CALLS_BEFORE_CAPTURE:
             self._stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(self._stream):
-                metrics = self._learn(batch, with_actor)
+                result = self._function(*arguments)
             torch.cuda.current_stream().wait_stream(self._stream)
-            return metrics
+            return result
         if kind not in self._graphs:
-            graph, inputs = torch.cuda.CUDAGraph(), Batch(*(part.clone() for part in batch))
+            graph, copies = torch.cuda.CUDAGraph(), tree_map_only(Tensor, torch.clone, arguments)
             with torch.cuda.graph(graph, stream=self._stream):
-                self._graphs[kind] = graph, inputs, self._learn(inputs, with_actor)
-        graph, inputs, metrics = self._graphs[kind]
-        torch._foreach_copy_(list(inputs), list(batch))
+                self._graphs[kind] = graph, _tensors(tree_leaves(copies)), self._function(*copies)
+        graph, inputs, result = self._graphs[kind]
+        torch._foreach_copy_(inputs, _tensors(leaves))
         graph.replay()
-        return metrics
+        return result
+
+
+def _tensors(leaves: list[Any]) -> list[Tensor]:
+    return [own for own in leaves if isinstance(own, Tensor)]

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from rl_adapter.agent import Agent, Batch, SoftActorCritic
 from rl_adapter.collector import Collector
-from rl_adapter.graphs import Graphed
 from rl_adapter.networks import sample_action
 from rl_adapter.task import ContextTask
 from transferbench import Learner, Trainer, Update, setting
@@ -20,7 +19,7 @@ class SAC(SoftActorCritic):
 
     `grouped` sampling draws up to `batch_contexts` contexts and equally many rows from each, so
     that little is spent on generating weights. `uniform` is the paper's. `compile` compiles
-    the networks, and on CUDA also captures the whole update as a graph.
+    the networks, and implies `capture`.
     """
 
     envs: int = setting(1, at_least=1, at_most=4096)
@@ -45,12 +44,11 @@ class SACLearner(Agent):
             capacity=min(method.replay_size, steps),
             strata=listed if fixed and listed <= method.batch_contexts else 0,
         )
-        graphed = method.compile and trainer.device.type == "cuda"
-        super().__init__(method, task, trainer, collector, capturable=graphed)
+        super().__init__(method, task, trainer, collector, capturable=method.compile)
         if method.compile:
             for network in (self.actor, self.critics, self.targets):
                 network.compile()
-        self._learn = Graphed(self.learn) if graphed else self.learn
+        self._learn = self.graphed(self.learn)
 
     def update(self, step: int) -> Update:
         envs = self.method.envs

@@ -45,6 +45,8 @@ class Head(StackedLinear):
 
     def _affine(self, rows: Tensor) -> Tensor:
         with torch.autocast(rows.device.type, enabled=False):
+            if not rows.is_cpu:
+                return torch.baddbmm(self.bias, rows.to(self.weight.dtype), self.weight)
             return _NarrowProduct.apply(rows, self.weight) + self.bias
 
 

@@ -102,6 +102,7 @@ class FLAPLearner(Agent):
         super().__init__(method, task, trainer, collector)
         self.predictor = trainer.place(stack(trainer.per_seed(lambda: method.predictor(task))))
         self.predictor_optimizer = self.adam(self.predictor, method.actor_lr)
+        self._learn = self.graphed(self.learn)
 
     def update(self, step: int) -> Update:
         length = min(self.method.round_steps, -(-(self.steps - step) // self.contexts))
@@ -109,7 +110,7 @@ class FLAPLearner(Agent):
             self.collector.step(self.explore(step + taken * self.contexts))
         self.collector.abandon_episodes()
         for _ in range(length):
-            metrics = self.learn(self.sample())
+            metrics = self._learn(self.sample())
         steps = length * self.contexts
         return Update(steps=steps, updates=length, env_steps=steps, metrics=metrics)
 
@@ -134,7 +135,7 @@ class FLAPLearner(Agent):
         self.trainer.optimize(predictor_loss.sum(), self.predictor_optimizer)
         self.update_targets()
         losses = {"critic": critic_loss, "actor": actor_loss, "predictor": predictor_loss}
-        return {f"{name}_loss": loss for name, loss in losses.items()}
+        return {f"{name}_loss": loss.detach() for name, loss in losses.items()}
 
     def test_policy(self, contexts: Tensor) -> Policy:
         """As in the authors' code, the first training context's head takes the opening action."""
