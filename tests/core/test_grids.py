@@ -46,6 +46,14 @@ def test_a_grid_crosses_variants_or_replaces_the_key_that_they_vary():
     assert [own.steps for own in planned(methods="crawl", grid={"steps": "5,6"})] == [5, 6]
 
 
+def test_precisions_are_variants():
+    recipes = planned(methods="crawl", grid={"precision": "fp32,bf16"})
+    assert {own.name: own.precision for own in recipes} == {
+        "crawl precision=fp32": "fp32",
+        "crawl precision=bf16": "bf16",
+    }
+
+
 def test_a_method_without_the_setting_runs_once():
     grid = {"allocation": "[[16, 16, 16, 16], [40, 8, 12, 4]]"}
     recipes = planned("metarl", methods="ppo,rl2-stacked", grid=grid)

@@ -11,7 +11,7 @@ from transferbench.hardware import resolve_device, resolve_precision
 from transferbench.interfaces import Method, Task
 from transferbench.recipes import Recipe, Run
 from transferbench.registry import Experiment, Registry, Shelf, Suite, Variants
-from transferbench.request import MOST_RUNS, Request
+from transferbench.request import GRID_OPTIONS, MOST_RUNS, Request
 
 
 def plan(request: Request, registry: Registry, stand_ins: bool = True) -> list[Run]:
@@ -24,7 +24,7 @@ def plan(request: Request, registry: Registry, stand_ins: bool = True) -> list[R
         raise UsageError(f"--data-dir {request.data_dir} is not a folder.")
     planners = [_Planner(request, suite, registry.shelf(suite.name)) for suite in suites]
     valid = [key for planner in planners for key in planner.known]
-    for key in (*request.overrides, *request.grid.keys() - {"steps"}):
+    for key in (*request.overrides, *request.grid.keys() - GRID_OPTIONS.keys()):
         if key not in valid:
             raise _unknown_setting(key, valid, planners)
     if (count := sum(planner.most_runs() for planner in planners)) > MOST_RUNS:
@@ -65,7 +65,7 @@ class _Planner:
         self.task_class = self.shelf.tasks[self.experiment.task].load()
         classes = (self.task_class, *self.methods.values())
         self.known = [name for owner in classes for name in owner.setting_names()]
-        self.grid = {k: own for k, own in request.grid.items() if k in (*self.known, "steps")}
+        self.grid = {k: own for k, own in request.grid.items() if k in (*self.known, *GRID_OPTIONS)}
         first = request.first_seed
         self.seeds = range(first, first + (request.seeds or self.preset.seeds))
         self._tasks: dict[str, Task] = {}
@@ -144,10 +144,11 @@ class _Planner:
             raise UsageError(f"{name} trains in one process, so processes must be 1.")
         steps = Request.from_values(point).steps if "steps" in point else request.steps
         steps = steps or self.preset.steps
-        precision: str = request.precision
+        chosen = Request.from_values(point) if "precision" in point else request
+        precision: str = chosen.precision
         if precision == "auto":
             precision = self.fastest if method.is_heavy(task) else "fp32"
-        felt = {*task.setting_names(), *method.setting_names()}
+        felt = {*task.setting_names(), *method.setting_names(), "precision"}
         suffix = variant_name({key: value for key, value in point.items() if key in felt})
         labels = {
             "suite": self.suite.name,

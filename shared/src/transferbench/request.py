@@ -11,6 +11,8 @@ from transferbench.registry import ALL_SUITES, PresetName
 from transferbench.settings import Settings, setting
 
 MOST_RUNS = 100_000
+GRID_OPTIONS = {"steps": None, "precision": "auto"}
+"""The options of the runner that a grid may vary, with their values when they are not given."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,9 +52,10 @@ class Request(Settings):
         if self.suite == ALL_SUITES and (self.experiment or self.methods):
             raise UsageError("--experiment and --methods belong to one suite, not to --suite all.")
         for key in self.grid:
-            if key in self.overrides or (key == "steps" and self.steps):
+            is_flag = key in GRID_OPTIONS and getattr(self, key) != GRID_OPTIONS[key]
+            if key in self.overrides or is_flag:
                 raise UsageError(f"{key} is both set and in the grid. Keep one of the two.")
-            if key != "steps" and key in self.option_names():
+            if key not in GRID_OPTIONS and key in self.option_names():
                 raise UsageError(f"{key} is an option of the runner, and cannot be in a grid.")
         if self.launcher == "slurm":
             self._check_slurm()
