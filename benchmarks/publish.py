@@ -2,8 +2,9 @@
 
     python benchmarks/publish.py [RUNS...]
 
-New rows replace those of the same experiment, preset, method, variant, model and seed. In a page,
-a table stands between `<!-- end -->` and one of these:
+New rows replace those of the same experiment, preset, method, variant, model and seed. Of a run's
+earlier evaluations, only the main metric's learning curves are kept. In a page, a table stands
+between `<!-- end -->` and one of these:
 
     <!-- results PRESET EXPERIMENT[,EXPERIMENT] METRIC:SPLIT... -->
     <!-- claims SUITE -->
@@ -12,6 +13,7 @@ a table stands between `<!-- end -->` and one of these:
 import base64
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from transferbench.compare.comparison import Comparison
@@ -20,7 +22,7 @@ from transferbench.compare.formats import Cell, Table, as_markdown
 from transferbench.compare.inputs import read_inputs
 from transferbench.files import write_json, write_text
 from transferbench.registry import discover
-from transferbench.report.results import in_order, write_csv
+from transferbench.report.results import Result, in_order, write_csv
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
@@ -28,6 +30,7 @@ PAGES = (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
 
 _BLOCK = re.compile(r"(<!-- (results|claims) (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
 _IDENTITY = ("suite", "experiment", "preset", "method", "variant", "model", "seed")
+_CURVE_SPLITS = ("source", "shifted", "all")
 
 
 def add_runs(folders: list[Path]) -> None:
@@ -36,9 +39,20 @@ def add_runs(folders: list[Path]) -> None:
     task_ids = old.task_ids | new.task_ids
     for suite in {own.config["suite"] for own in new.results}:
         results = in_order([own for own in runs.values() if own.config["suite"] == suite])
-        write_csv(RESULTS / suite / "results.csv", results)
+        write_csv(RESULTS / suite / "results.csv", list(map(thinned, results)))
         ids = sorted({own.config["config_id"] for own in results} & task_ids.keys())
         write_json(RESULTS / suite / "tasks.json", {"task_ids": {k: task_ids[k] for k in ids}})
+
+
+def thinned(result: Result) -> Result:
+    last = max((own["step"] for own in result.records), default=0)
+    main = result.config["report"]["metrics"][:1]
+    kept = [
+        own
+        for own in result.records
+        if own["step"] == last or (own["metric"] in main and own["split"] in _CURVE_SPLITS)
+    ]
+    return replace(result, records=kept)
 
 
 def published() -> Comparison:
