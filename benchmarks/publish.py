@@ -8,12 +8,15 @@ between `<!-- end -->` and one of these:
 
     <!-- results PRESET EXPERIMENT[,EXPERIMENT] METRIC:SPLIT... -->
     <!-- claims SUITE -->
+
+`EXPERIMENT/PATTERN` takes the variants that match a shell pattern, and `EXPERIMENT/` the default.
 """
 
 import base64
 import re
 import sys
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from transferbench.compare.comparison import Comparison
@@ -73,9 +76,11 @@ def _results(comparison: Comparison, preset: str, names: str, *columns: str) -> 
     pairs = [(metric, split) for own in columns for metric, _, split in [own.partition(":")]]
     experiments, rows = names.split(","), []
     sections = [own for own in comparison.sections if own.config["preset"] == preset]
-    for name in experiments:
+    for name, slash, pattern in (own.partition("/") for own in experiments):
         (section,) = (own for own in sections if own.config["experiment"] == name)
         for series in section.series:
+            if slash and not fnmatchcase(series.config["variant"], pattern):
+                continue
             row: list[Cell] = [name, series.name, series.seeds, *map(series.cell, pairs)]
             rows.append(row[len(experiments) == 1 :])
     header = ["experiment", "method", "seeds", *(f"{split} {metric}" for metric, split in pairs)]
