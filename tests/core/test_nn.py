@@ -91,6 +91,12 @@ def test_a_head_has_the_plain_products_outputs_and_gradients(device, members, ro
     assert_close(*(torch.autograd.grad(output.square().sum(), inputs) for output in (fast, plain)))
 
 
+def test_a_compiled_head_of_one_output_has_the_same_gradients():
+    head, x = Head(5, 1), torch.ones(1, 3, 5, requires_grad=True)
+    outputs = torch.compile(head, backend="aot_eager")(x), head(x)
+    assert_close(*(torch.autograd.grad(own.sum(), [x, head.weight]) for own in outputs))
+
+
 def test_a_head_keeps_fp32_values_under_bf16():
     head, x = Head(2, 1), torch.ones(1, 1, 2, dtype=torch.bfloat16, requires_grad=True)
     head.load_state_dict({"weight": torch.tensor([[[100], [0.25]]]), "bias": torch.zeros(1, 1, 1)})

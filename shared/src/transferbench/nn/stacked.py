@@ -59,7 +59,8 @@ class _NarrowProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, weight: Tensor) -> Tensor:
         ctx.save_for_backward(rows, weight)
-        return (_packed(weight.mT) @ rows.to(weight.dtype).mT).mT.contiguous()
+        # Always a copy: once compiled, torch 2.11 passes no gradient through an output's alias.
+        return _packed((_packed(weight.mT) @ rows.to(weight.dtype).mT).mT)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
