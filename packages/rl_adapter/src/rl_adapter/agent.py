@@ -168,8 +168,9 @@ class Agent(Learner):
     def _noisy_actions(self, contexts: Tensor, observations: Tensor, noise: Tensor) -> Tensor:
         """Each lane is a group of one row."""
         with self.trainer.autocast():
-            policy = self.actor(observations.unsqueeze(2), self.actor.condition(contexts))
-        return sample_action(*policy, noise)[0].squeeze(2)
+            condition = self.actor.condition(contexts)
+            mean, raw_log_std = self.actor(observations.unsqueeze(2), condition)
+        return sample_action(mean, raw_log_std, noise)[0].squeeze(2)
 
     def collate(self, samples: Sequence[Sample], draws: int) -> Batch:
         """Join the seeds' samples, padding their groups at weight zero if they differ in length."""
