@@ -1,15 +1,23 @@
 - suite: metarl
   claim: Memory beats domain randomisation
   verdict: holds
-  evidence: On cheetah velocities, every recurrent policy is far ahead of ppo, in the training range and beyond it.
+  evidence: On the cheetah's directions and velocities, every recurrent policy is far ahead of ppo, in training and after the shift.
 - suite: metarl
   claim: Stacking gains nothing in training
   verdict: holds
-  evidence: With LSTMs on cheetah velocities, the two cells' source returns are alike.
+  evidence: With LSTMs, the two cells' source returns are alike on every task. With plain RNNs on directions, the stacked cell is behind.
 - suite: metarl
   claim: Stacked cells adapt better to goals that change
   verdict: unclear at this budget
-  evidence: With LSTMs, their tracking errors on the three velocity schedules are within the spread between seeds. The thesis's plain RNNs have run only at smoke size.
+  evidence: With the thesis's plain RNNs, the stacked cell's mean tracking error is lower on four of the five schedules, but no difference is significant (Welch's test, p = 0.09 or more). LSTMs show none either.
+- suite: metarl
+  claim: The ordinary plain RNN flips over more often
+  verdict: unclear at this budget
+  evidence: It does in the mean on four of the five schedules, but the intervals overlap on each, and both cells flip often.
+- suite: metarl
+  claim: With sparse rewards, a trial's second episode beats its first
+  verdict: holds
+  evidence: On the point goal and in the maze, it does for every seed of both cells, on source and shifted tasks.
 - suite: metarl
   claim: A Decision Adapter as the policy's head extrapolates better (a crossover, not the thesis's)
   verdict: unclear at this budget
