@@ -1,11 +1,11 @@
 - suite: metarl
   claim: Memory beats domain randomisation
   verdict: holds
-  evidence: On the cheetah's directions and velocities, every recurrent policy is far ahead of ppo, in training and after the shift.
+  evidence: On the cheetah's directions and velocities, every recurrent policy is far ahead of ppo, in training and after the shift. On Hopper they lead on source only.
 - suite: metarl
   claim: Stacking gains nothing in training
   verdict: holds
-  evidence: With LSTMs, the two cells' source returns are alike on every task. With plain RNNs on directions, the stacked cell is behind.
+  evidence: Its source return is never clearly ahead. It is behind on Hopper, and with plain RNNs on directions.
 - suite: metarl
   claim: Stacked cells adapt better to goals that change
   verdict: unclear at this budget
