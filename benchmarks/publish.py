@@ -26,6 +26,7 @@ from transferbench.compare.inputs import read_inputs
 from transferbench.files import write_json, write_text
 from transferbench.registry import discover
 from transferbench.report.results import Result, in_order, write_csv
+from transferbench.report.summary import MAIN_SPLITS
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
@@ -33,7 +34,6 @@ PAGES = (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
 
 _BLOCK = re.compile(r"(<!-- (results|claims) (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
 _IDENTITY = ("suite", "experiment", "preset", "method", "variant", "model", "seed")
-_CURVE_SPLITS = ("source", "shifted", "all")
 
 
 def add_runs(folders: list[Path]) -> None:
@@ -53,7 +53,7 @@ def thinned(result: Result) -> Result:
     kept = [
         own
         for own in result.records
-        if own["step"] == last or (own["metric"] in main and own["split"] in _CURVE_SPLITS)
+        if own["step"] == last or (own["metric"] in main and own["split"] in MAIN_SPLITS)
     ]
     return replace(result, records=kept)
 

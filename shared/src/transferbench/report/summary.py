@@ -15,7 +15,7 @@ INTERVAL_NOTE = (
 )
 MOST_SERIES_DRAWN = 40
 """A larger section has no figures, and the terminal shows only this many of its rows."""
-_MAIN_SPLITS = ("source", "shifted", "all")
+MAIN_SPLITS = ("source", "shifted", "all")
 _LONGEST_VALUE = 60
 
 Column = tuple[str, str]
@@ -97,7 +97,7 @@ class Section:
     def columns(self) -> list[Column]:
         """The suite's metrics on every split that has them, main splits first."""
         present = dict.fromkeys(column for series in self.series for column in series.columns)
-        splits = dict.fromkeys([*_MAIN_SPLITS, *(split for _, split in present)])
+        splits = dict.fromkeys([*MAIN_SPLITS, *(split for _, split in present)])
         metrics = self.config["report"]["metrics"]
         return [(m, split) for m in metrics for split in splits if (m, split) in present]
 
@@ -105,8 +105,8 @@ class Section:
     def main_columns(self) -> list[Column]:
         """The first metric on the main splits."""
         columns = self.columns
-        main = [c for c in columns if c[0] == columns[0][0] and c[1] in _MAIN_SPLITS]
-        return main or columns[: len(_MAIN_SPLITS)]
+        main = [c for c in columns if c[0] == columns[0][0] and c[1] in MAIN_SPLITS]
+        return main or columns[: len(MAIN_SPLITS)]
 
     @property
     def failures(self) -> list[tuple[str, Result]]:
