@@ -18,6 +18,8 @@ _FRUGAL = {
     "gae_lambda": 0.9,
     "initial_log_std": -0.5,
 }
+# Walker must feel a fall coming, and must not count on the episode after it.
+_BALANCING = {**_FRUGAL, "trials": 20, "gamma": 0.99, "returns": "episode"}
 _SEARCHING = {
     "gamma": 0.97,
     "trials": 128,
@@ -33,7 +35,7 @@ _SIZES: dict[str, tuple[int, int, dict[str, Any]]] = {
     "cheetah-ranges": (2_000_000, 20_000_000, _FRUGAL),
     "hopper-params": (2_000_000, 20_000_000, _FRUGAL),
     "hopper-ranges": (2_000_000, 20_000_000, _FRUGAL),
-    "walker-params": (5_000_000, 40_000_000, _FRUGAL),
+    "walker-params": (2_500_000, 40_000_000, _BALANCING),
     "point-goal": (1_000_000, 20_000_000, _SEARCHING),
     "maze": (1_000_000, 20_000_000, _SEARCHING),
 }
