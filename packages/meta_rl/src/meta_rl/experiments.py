@@ -210,7 +210,11 @@ EXPERIMENTS = (
     ),
     *(
         _experiment(
-            name, "Split paths, supervised identification and an oracle.", task, _IDENTIFIERS
+            name,
+            "Split paths, supervised identification and an oracle.",
+            task,
+            _IDENTIFIERS,
+            standard_steps=2_000_000,
         )
         for name, task in (
             ("velocity-identification", "cheetah-velocity"),
