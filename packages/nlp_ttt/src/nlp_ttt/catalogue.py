@@ -19,6 +19,8 @@ _TASKS: dict[str, tuple[str, *tuple[Scale, ...]]] = {
         Scale("mcc", 0, 1, "chance, whatever the classes, and no errors"),
         Scale("accuracy", 0, 1, "no tag right, and all of them"),
     ),
+    # Methods are chosen on it, so it has no scale, and no comparison counts it.
+    "development": ("development:Development",),
     "sample": ("similarity:Sample", _PEARSON),
 }
 _FIXED: tuple[Mechanism, str] = ("none", "nothing")
@@ -34,6 +36,17 @@ _METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
     "meta": ("meta:MetaTrained", *_FIXED, "fine-tuning through each example's own MLM step"),
     "meta-ttt": ("ttt:MetaTTT", *_STEPS, "meta, then that step"),
     "tent": ("tent:Tent", *_STEPS, "finetune, then entropy minimisation on the test stream"),
+    "consistency": (
+        "consistency:Consistency",
+        *_STEPS,
+        "finetune, then a step towards the mean prediction for each test example's views",
+    ),
+    "averaged": (
+        "averaged:Averaged",
+        "none",
+        "a forward pass for each view",
+        "finetune, then that mean itself: the control for consistency",
+    ),
     "domain-tuned": (
         "domain:DomainTuned",
         "reference",

@@ -120,6 +120,27 @@ _TEST_TIME = {
     },
 }
 
+_IDEAS = ("ttt", "consistency", "averaged")
+_DEVELOPMENT = {
+    "forums": ("similarity, from STS-B's headlines to its forum pairs", "stsb-news", _IDEAS),
+    "clothing": ("sentiment, from SST-2 to clothing reviews", "sst2-imdb", (*_IDEAS, "tent")),
+    "misspelt": ("parts of speech, from web text to misspelt web text", "pos", (*_IDEAS, "tent")),
+}
+
+
+def _developing(shift: str) -> Experiment:
+    """It takes the budget of the reported shift that has the same source."""
+    summary, like, methods = _DEVELOPMENT[shift]
+    return Experiment(
+        name=f"dev-{shift}",
+        summary=f"A shift to try ideas on: {summary}.",
+        task="development",
+        methods=methods,
+        presets=_presets(_SHIFTS[like].steps, small=True, main=False),
+        settings={"shift": shift, "diagnosed": 0},
+    )
+
+
 CUSTOM = Experiment(
     name="custom",
     summary="Your own files: --train is the source domain, and --test the shifted one.",
@@ -182,4 +203,5 @@ EXPERIMENTS = (
         )
         for shift in ("stsb-news", "sst2-imdb")
     ),
+    *map(_developing, _DEVELOPMENT),
 )

@@ -115,26 +115,45 @@ class Tokenizer:
         for group, rng in zip(groups, rngs, strict=True):
             own_positions, own_targets = [], []
             for own in group:
-                ids, chosen = self._corrupt(own, rng)
+                changed, chosen = self.corrupt(own, rng)
                 own_positions.append(len(corrupted) * length + chosen)
                 own_targets.append(own.ids[chosen])
-                corrupted.append(own._replace(ids=ids))
+                corrupted.append(changed)
             positions.append(np.concatenate(own_positions))
             targets.append(np.concatenate(own_targets))
         wanted = (_padded(positions, 0), _padded(targets, IGNORED))
         return Masked(self.pad(corrupted), *map(self._tensor, wanted))
 
-    def _corrupt(self, tokens: Tokens, rng: Generator) -> tuple[NDArray[Any], NDArray[Any]]:
+    def corrupt(self, tokens: Tokens, rng: Generator) -> tuple[Tokens, NDArray[Any]]:
+        """One masking of an input, and the positions that it selected."""
         count = max(1, round(_SELECTED_SHARE * len(tokens.ordinary)))
         chosen = rng.permutation(tokens.ordinary)[:count]
         ids, draws = tokens.ids.copy(), rng.random(len(chosen))
         replaced = chosen[draws >= 1 - _REPLACED_SHARE]
         ids[chosen[draws < _HIDDEN_SHARE]] = self._tokenizer.mask_token_id
         ids[replaced] = rng.integers(self._tokenizer.vocab_size, size=len(replaced))
-        return ids, chosen
+        return tokens._replace(ids=ids), chosen
 
     def _tensor(self, values: NDArray[Any]) -> Tensor:
         return torch.as_tensor(values, device=self._device)
+
+
+def swapped(tokens: Tokens) -> Tokens:
+    """A pair with its texts in the other order. A single text stays as it is."""
+    places = tokens.ordinary
+    gaps = np.flatnonzero(np.diff(places) > 1)  # Special tokens stand between the texts.
+    if not len(gaps):
+        return tokens
+    edges = (places[0], places[gaps[0]] + 1, places[gaps[0] + 1], places[-1] + 1)
+    head, first, middle, second, tail = np.split(np.arange(len(tokens.ids)), edges)
+    order = np.concatenate([head, second, middle, first, tail])
+    # The texts trade places, but each place keeps its segment.
+    as_first, as_second = np.full_like(second, first[0]), np.full_like(first, second[0])
+    return tokens._replace(
+        ids=tokens.ids[order],
+        segments=tokens.segments[np.concatenate([head, as_first, middle, as_second, tail])],
+        ordinary=np.flatnonzero(np.isin(order, places)),
+    )
 
 
 def content_rng(seed: int, tokens: Tokens) -> Generator:

@@ -43,7 +43,7 @@ class Answer(NamedTuple):
 
 def adapter_for(method: TestTimeMethod, model: TextModel, source: Sequence[Tokens]) -> Adapter:
     """`source` is the training texts, for retrieval."""
-    return (Separately if method.is_low_rank else Together)(method, model, source)
+    return method.adapter_class(method, model, source)
 
 
 class Adapter(ABC):

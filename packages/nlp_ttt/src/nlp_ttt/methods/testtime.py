@@ -8,6 +8,7 @@ from typing import Literal
 from numpy.random import Generator
 from torch import Tensor
 
+from nlp_ttt.adaptation.adapters import Adapter, Separately, Together
 from nlp_ttt.adaptation.stream import Stream
 from nlp_ttt.methods.finetune import FineTune, FineTuner
 from nlp_ttt.model import TextModel
@@ -56,6 +57,10 @@ class TestTimeMethod(FineTune):
     @property
     def is_low_rank(self) -> bool:
         return self.arrival == 1 and self.reset
+
+    @property
+    def adapter_class(self) -> type[Adapter]:
+        return Separately if self.is_low_rank else Together
 
     def check(self, task: TextTask) -> None:
         super().check(task)

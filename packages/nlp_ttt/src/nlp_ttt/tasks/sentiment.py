@@ -12,7 +12,7 @@ from transferbench import UsageError
 
 _POLARITY = {"text": column("text", "sentence"), "label": column("label")}
 _STARS = {"text": column("text", "reviewText"), "label": column("rating", "overall")}
-_SST2 = Corpus("sst2", _POLARITY, "nyu-mll/glue", "sst2")
+SST2 = Corpus("sst2", _POLARITY, "nyu-mll/glue", "sst2")
 _IMDB = Corpus("imdb", _POLARITY, "stanfordnlp/imdb", "plain_text")
 _MOST_HELD_OUT = 1000
 
@@ -22,7 +22,7 @@ class SST2IMDb(TextTask):
     """GLUE hides SST-2's test labels, so `source` is its validation file."""
 
     def load(self, data_dir: str | None) -> Data:
-        train, source = _SST2.load(data_dir, "train", "validation")
+        train, source = SST2.load(data_dir, "train", "validation")
         shifted, unlabelled = _IMDB.load(
             data_dir, "test", "unsupervised", optional=("unsupervised",)
         )
@@ -30,7 +30,7 @@ class SST2IMDb(TextTask):
         splits = {**_with_validation(train), "source": source, "shifted": shifted}
         return Data(
             Classification(classes.names),
-            {name: _labelled(rows, classes) for name, rows in splits.items()},
+            {name: labelled(rows, classes) for name, rows in splits.items()},
             [(row.text("text"),) for row in unlabelled],
         )
 
@@ -51,20 +51,20 @@ class Amazon(TextTask):
         classes, shifted = Classes(range(1, 6)), {}
         unlabelled: list[Text] = []
         for name in self.shifted_categories:
-            test, spare = _reviews(data_dir, name)
-            shifted[name] = _labelled(test, classes)
+            test, spare = reviews(data_dir, name)
+            shifted[name] = labelled(test, classes)
             unlabelled += [(row.text("text"),) for row in spare]
-        source, train = _reviews(data_dir, self.source_category)
+        source, train = reviews(data_dir, self.source_category)
         splits = {**_with_validation(train), "source": source}
         return Data(
             Classification(classes.names, "mean_recall"),
-            {name: _labelled(rows, classes) for name, rows in splits.items()}
+            {name: labelled(rows, classes) for name, rows in splits.items()}
             | shifted_splits(shifted),
             unlabelled,
         )
 
 
-def _reviews(data_dir: str | None, category: str) -> tuple[list[Row], list[Row]]:
+def reviews(data_dir: str | None, category: str) -> tuple[list[Row], list[Row]]:
     """Test and training rows. A category with no training file gives half of its test file."""
     corpus = Corpus(f"amazon-{category}", _STARS)
     test, train = corpus.load(data_dir, "test", "train", optional=("train",))
@@ -76,5 +76,5 @@ def _with_validation(rows: list[Row]) -> dict[str, list[Row]]:
     return {"train": train, "validation": validation}
 
 
-def _labelled(rows: list[Row], classes: Classes) -> Split:
+def labelled(rows: list[Row], classes: Classes) -> Split:
     return Split.of(((row.text("text"),), classes.label(row, row.text("label"))) for row in rows)

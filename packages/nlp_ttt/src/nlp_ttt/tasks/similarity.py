@@ -32,19 +32,19 @@ class STSB(TextTask):
             raise UsageError("source_domain and shifted_domain must differ.")
         train, validation, test = self.corpus.load(data_dir, "train", "validation", "test")
         for domain in (*source, *shifted):
-            if not _pairs(test, (domain,)).texts:
+            if not pairs(test, (domain,)).texts:
                 known = (row.text("source") for row in test)
                 raise unknown(f"domain of {self.corpus.name}/test:", domain, known)
         splits = {
-            "train": _pairs(train, source),
-            "validation": _pairs(validation, source),
-            "source": _pairs(test, source),
-            "shifted": _pairs(test, shifted),
+            "train": pairs(train, source),
+            "validation": pairs(validation, source),
+            "source": pairs(test, source),
+            "shifted": pairs(test, shifted),
         }
-        return Data(Regression(), splits, _pairs(train, shifted).texts)
+        return Data(Regression(), splits, pairs(train, shifted).texts)
 
 
-def _pairs(rows: list[Row], domains: tuple[str, ...]) -> Split:
+def pairs(rows: list[Row], domains: tuple[str, ...]) -> Split:
     wanted = set(map(str.casefold, domains))
     return Split.of(
         ((row.text("sentence1"), row.text("sentence2")), row.number("score", 0, 5))

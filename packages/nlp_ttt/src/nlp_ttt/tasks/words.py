@@ -59,16 +59,18 @@ class PartsOfSpeech(TextTask):
     def load(self, data_dir: str | None) -> Data:
         if not self.shifted_corpora or self.source_corpus in self.shifted_corpora:
             raise UsageError("shifted_corpora must list corpora other than source_corpus.")
-        source = _coarse(data_dir, self.source_corpus, "train", "validation", "test")
+        source = coarse_splits(data_dir, self.source_corpus, "train", "validation", "test")
         shifted, unlabelled = {}, []
         for name in self.shifted_corpora:
-            shifted[name], spare = _coarse(data_dir, name, "test", "train", optional=("train",))
+            shifted[name], spare = coarse_splits(
+                data_dir, name, "test", "train", optional=("train",)
+            )
             unlabelled += spare.texts
         splits = dict(zip(("train", "validation", "source"), source, strict=True))
         return Data(Tagging(COARSE_TAGS), splits | shifted_splits(shifted), unlabelled)
 
 
-def _coarse(
+def coarse_splits(
     data_dir: str | None, corpus: str, *splits: str, optional: tuple[str, ...] = ()
 ) -> list[Split]:
     if corpus not in _TAGSET_OF:

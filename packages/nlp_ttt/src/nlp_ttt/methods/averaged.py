@@ -1,0 +1,45 @@
+"""The control for `consistency`: go straight to the mean prediction, and change no weight."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from nlp_ttt.adaptation.adapters import Adapter, Separately
+from nlp_ttt.methods.consistency import Consistency, consensus
+from nlp_ttt.task import TextTask
+from nlp_ttt.tokens import Tokens
+from transferbench import UsageError, setting
+
+_ABOUT_GRADIENTS = ("test_steps", "weights", "arrival", "reset", "retrieval")
+
+
+class Averaging(Separately):
+    method: "Averaged"
+
+    @torch.no_grad()
+    def logits(self, groups: list[list[Tokens]], sizes: Sequence[float]) -> list[list[Tensor]]:
+        self.model.network.eval()
+        inputs = [group[0] for group in groups]
+        by_view = self.method.view_logits(self.model, inputs, self.model.rngs(inputs))
+        return [
+            [consensus(own[:1]).lerp(consensus(own), size) for own in by_view] for size in sizes
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Averaged(Consistency):
+    """A step size is the share of the way from an input's own prediction to the mean."""
+
+    step_sizes: tuple[float, ...] = setting((0, 1), at_least=0, at_most=1)
+
+    def check(self, task: TextTask) -> None:
+        super().check(task)
+        for name in _ABOUT_GRADIENTS:
+            if getattr(self, name) != getattr(Averaged, name):
+                raise UsageError(f"averaged takes no gradient step, so {name} cannot be set.")
+
+    @property
+    def adapter_class(self) -> type[Adapter]:
+        return Averaging
