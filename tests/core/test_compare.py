@@ -76,6 +76,15 @@ def test_a_new_method_joins_the_baselines_and_changes_no_score(tmp_path, capsys)
     assert "<b>mine" not in (tmp_path / "after" / "report.html").read_text()
 
 
+def test_variants_keep_their_order_and_a_repeated_run_is_read_from_the_first_folder(tmp_path):
+    variants = ["lr=2", "lr=10", "lr=30"]
+    first = published(tmp_path / "first", *(("crawl", own, 9, [3]) for own in variants))
+    second = published(tmp_path / "second", ("crawl", "lr=2", 9, [7]))
+    results = read_inputs([first, second], discover([toy.register])).results
+    assert [own.config["variant"] for own in results] == variants
+    assert [own.records[1]["value"] for own in results] == [3, 3, 3]
+
+
 def test_the_overview_marks_the_baseline_on_each_methods_own_tasks(tmp_path):
     easy = [(method, "slope=1", 9, [2] * 5) for method in ("descent", "crawl")]
     (picture,) = overview(comparison(published(tmp_path, BASELINE, *easy)))

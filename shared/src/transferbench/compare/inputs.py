@@ -60,7 +60,9 @@ def read_inputs(folders: Sequence[Path], registry: Registry) -> Inputs:
             raise UsageError(f"{folder} holds no run that has finished. Repeat its command first.")
     # A run that is in two folders counts once.
     key = ("experiment", "preset", "variant", "config_id", "seed")
-    distinct = {tuple(own.config[name] for name in key): own for own in reversed(inputs.results)}
+    distinct: dict[tuple[Any, ...], Result] = {}
+    for result in inputs.results:
+        distinct.setdefault(tuple(result.config[name] for name in key), result)
     inputs.results = in_order(_described(list(distinct.values()), registry))
     inputs.claims = list(dict.fromkeys(inputs.claims))
     return inputs
