@@ -12,6 +12,7 @@ import torch
 import transformers
 
 from nlp_ttt.adaptation.adapters import Choice, Separately
+from nlp_ttt.methods.aligned import Aligned
 from nlp_ttt.methods.finetune import FineTune, FineTuner
 from nlp_ttt.methods.ttt import TTT
 from nlp_ttt.tasks.similarity import STSB
@@ -123,6 +124,13 @@ def largest_standard_job() -> None:
     Separately(TTT(maskings=2), tuner.model, []).answer(tuner.inputs["shifted"], Choice(_STEP_SIZE))
 
 
+def aligned_job(batch_size: int) -> None:
+    task, trainer = _lengthened(STSB(), 4), Trainer(device="cpu", precision="auto")
+    tuner = Aligned(batch_size=batch_size, diagnosed=0).learner(task, trainer, 10**6)
+    for step in range(2):
+        tuner.update(step)
+
+
 def whole_test_phase(test_size: int) -> None:
     tuner = _tuner("cpu", "fp32", _lengthened(replace(STSB(), model=_SMALL), test_size))
     stream, steps = TTT(maskings=1, step_sizes=(_STEP_SIZE,)).test_phase(tuner, tuner.trainer)
@@ -156,6 +164,9 @@ def benchmark(device: torch.device, seconds: float) -> bool:
     workers = min(2, core_count())
     peak = workers * gigabytes(largest_standard_job)
     met.append(verdict(f"GB for {workers} workers on the largest standard job", peak, high=12))
+    # Eight full texts are the most that it takes whole, and 32 go in pieces.
+    peak = max(gigabytes(partial(aligned_job, size)) for size in (8, 32))
+    met.append(verdict("GB for one worker of aligned", peak, high=12))
     small, large = (gigabytes(partial(whole_test_phase, size)) for size in (100, 1000))
     met.append(verdict("Memory for ten times the test set, as a ratio", large / small, high=1.1))
     return all(met)

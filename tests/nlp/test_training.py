@@ -1,5 +1,6 @@
 import copy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -45,21 +46,39 @@ def test_each_objective_learns_a_toy_rule(toy_tasks, method, kind, precision, de
 
 
 @pytest.mark.parametrize("kind", ["regression", "spans"])
-def test_a_batch_in_pieces_has_the_whole_batchs_loss_and_gradient(toy_tasks, kind, monkeypatch):
+@pytest.mark.parametrize("method", [FineTune, partial(Aligned, alignment_weight=5)])
+def test_a_batch_in_pieces_has_the_whole_batchs_loss_and_gradient(
+    toy_tasks, kind, method, monkeypatch
+):
     def first_step():
-        tuner = FineTune(max_grad_norm=1e9).learner(toy_tasks[kind], trainer(), 1)
+        tuner = method(max_grad_norm=1e9).learner(toy_tasks[kind], trainer(), 1)
         network, passes = tuner.model.network, []
         network.eval().train = lambda mode=True: None  # No dropout.
         network.register_forward_hook(lambda *_: passes.append(1))
-        loss = tuner.update(0).metrics["loss"]
-        return len(passes), [loss, *(own.grad for own in network.shared_parameters())]
+        metrics = tuner.update(0).metrics
+        return len(passes), [metrics, *(own.grad for own in network.supervised.parameters())]
 
     passes, whole = first_step()
-    monkeypatch.setattr("nlp_ttt.methods.finetune._HEAVY_HIDDEN_SIZE", 1)
-    monkeypatch.setattr("nlp_ttt.methods.finetune._PIECE_TOKENS", 70)
+    use_small_pieces(monkeypatch)
     more_passes, summed = first_step()
     assert more_passes > passes == 1
     assert_close(summed, whole)
+
+
+def use_small_pieces(monkeypatch):
+    monkeypatch.setattr("nlp_ttt.methods.finetune._HEAVY_HIDDEN_SIZE", 1)
+    for module in ("finetune", "aligned"):
+        monkeypatch.setattr(f"nlp_ttt.methods.{module}._PIECE_TOKENS", 70)
+
+
+def test_both_passes_over_aligned_pieces_draw_the_same_dropout(task, monkeypatch):
+    use_small_pieces(monkeypatch)
+    tuner, states = Aligned().learner(task, trainer(), 1), []
+    tuner.model.network.encoder.register_forward_hook(lambda *own: states.append(own[2][0]))
+    tuner.update(0)
+    half = len(states) // 2
+    assert half > 2
+    assert all(map(torch.equal, states[:half], states[half:]))
 
 
 def test_fine_tuning_fits_its_training_pairs(task):

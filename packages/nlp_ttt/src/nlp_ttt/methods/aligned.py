@@ -5,8 +5,9 @@ differentiated through both gradients. It has no MLM term, so it can be met by a
 lost its language: compare `mlm_loss` with `mlm_loss_pretrained`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,17 +15,25 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from nlp_ttt.methods.finetune import FineTune, Objective
+from nlp_ttt.methods.finetune import FineTune, FineTuner, Objective, Piece
 from nlp_ttt.model import TextModel
-from nlp_ttt.tokens import Tokens
-from transferbench import setting
+from nlp_ttt.task import TextTask
+from nlp_ttt.tokens import Masked, Tokens
+from transferbench import Learner, Trainer, setting
 
 _EPSILON = 1e-12
+_PIECE_TOKENS = 1024  # About 5 GB of BERT-Base's activations, with those of both gradients.
+
+Parts = Sequence[Callable[[], Tensor]]
+"""A loss as a sum of parts, each computed when it is called."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Aligned(FineTune):
     alignment_weight: float = setting(0.1, at_least=0)
+
+    def learner(self, task: TextTask, trainer: Trainer, steps: int) -> Learner:
+        return AlignedTuner(self, task, trainer, steps)
 
     def objective(
         self, model: TextModel, inputs: list[Tokens], labels: list[Any], rng: Generator
@@ -39,6 +48,64 @@ class Aligned(FineTune):
         )
         metrics = {"loss": supervised, "mlm_loss": language, "cosine": alignment}
         return supervised - self.alignment_weight * alignment, metrics
+
+
+class AlignedTuner(FineTuner):
+    """Takes a long batch in two passes over its pieces, for the same step in bounded memory.
+
+    The first finds both gradients g, and the cosine's slopes u = ∂cos/∂g. With u held fixed, the
+    sum of u·g has the cosine's derivative and adds up from pieces, which the second pass yields.
+    """
+
+    method: Aligned
+
+    def terms(self, inputs: list[Tokens], labels: list[Any], rng: Generator) -> Iterator[Objective]:
+        pieces = self.pieces(inputs, labels, _PIECE_TOKENS)
+        as_printed = type(self.method).objective is Aligned.objective
+        if not (self.bounds_memory and as_printed and len(pieces) > 1):
+            yield self.method.objective(self.model, inputs, labels, rng)
+            return
+        masks = [self.model.tokenizer.mask([piece.inputs], [rng]) for piece in pieces]
+        selected = sum(own.targets.numel() for own in masks)
+        supervised = [partial(self._task_loss, piece) for piece in pieces]
+        language = [partial(self._mlm_loss, own, own.targets.numel() / selected) for own in masks]
+        with torch.random.fork_rng(devices=[]):  # The second pass must draw the same dropout.
+            alignment, task_slopes, mlm_slopes = self._cosine_and_slopes(supervised, language)
+        for part in supervised:
+            loss = part()
+            yield loss - self._reward(loss, task_slopes), {"loss": loss}
+        for part in language:
+            loss = part()
+            metrics = {"mlm_loss": loss, "cosine": alignment / len(language)}
+            yield -self._reward(loss, mlm_slopes), metrics
+
+    def _task_loss(self, piece: Piece) -> Tensor:
+        with sdpa_kernel(SDPBackend.MATH):
+            return piece.share * self.model.task_loss(piece.inputs, piece.labels)
+
+    def _mlm_loss(self, masked: Masked, share: float) -> Tensor:
+        with sdpa_kernel(SDPBackend.MATH), self.model.autocast():
+            return share * self.model.network.mlm_losses(masked)[0]
+
+    def _cosine_and_slopes(
+        self, first: Parts, second: Parts
+    ) -> tuple[Tensor, Sequence[Tensor], Sequence[Tensor]]:
+        a, b = self._gradient(first), self._gradient(second)
+        value = cosine(a, b)
+        slopes = torch.autograd.grad(value, [*a, *b])
+        return value.detach(), slopes[: len(a)], slopes[len(a) :]
+
+    def _gradient(self, parts: Parts) -> list[Tensor]:
+        shared = self.model.network.shared_parameters()
+        total = list(map(torch.zeros_like, shared))
+        for part in parts:
+            torch._foreach_add_(total, torch.autograd.grad(part(), shared))
+        return [own.requires_grad_() for own in total]
+
+    def _reward(self, loss: Tensor, slopes: Sequence[Tensor]) -> Tensor:
+        shared = self.model.network.shared_parameters()
+        gradient = torch.autograd.grad(loss, shared, create_graph=True)
+        return self.method.alignment_weight * _dot(gradient, slopes)
 
 
 def cosine(first: Sequence[Tensor], second: Sequence[Tensor]) -> Tensor:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.random import Generator, default_rng
 from torch import Tensor
@@ -24,6 +24,14 @@ _PIECE_TOKENS = 1536  # About 1.5 GB of BERT-Base's activations.
 
 Objective = tuple[Tensor, dict[str, Tensor]]
 """The loss to minimise on one batch, and diagnostics to log."""
+
+
+class Piece(NamedTuple):
+    """Part of a batch, with its share of the texts or words."""
+
+    inputs: list[Tokens]
+    labels: list[Any]
+    share: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,38 +82,43 @@ class FineTuner(Learner):
         self.diagnosis = Diagnosis(self.model, self.data, self.inputs, method.diagnosed)
         self.predictions: dict[str, list[Any]] = {}
         self._batches = Batches(self.inputs["train"], method.batch_size, self.model.seed)
-        # Only the plain loss is known to be a mean over rows, and so to add up from pieces.
-        plain = type(method).objective is FineTune.objective
-        self._in_pieces = plain and method.is_heavy(task) and trainer.device.type == "cpu"
+        self.bounds_memory = method.is_heavy(task) and trainer.device.type == "cpu"
 
     def update(self, step: int) -> Update:
         shard, labels = self.trainer.shard(self._batches[step]), self.data.splits["train"].labels
+        inputs = [self.inputs["train"][index] for index in shard.items]
         self.model.network.train()
         metrics: dict[str, Any] = {}
 
         def losses() -> Iterator[Tensor]:
-            for piece, share in self._pieces(shard.items):
-                inputs = [self.inputs["train"][index] for index in piece]
-                loss, found = self.method.objective(
-                    self.model, inputs, [labels[index] for index in piece], shard.rng
-                )
+            for loss, found in self.terms(inputs, [labels[i] for i in shard.items], shard.rng):
                 for name, value in found.items():
-                    metrics[name] = metrics.get(name, 0) + share * value.detach()
-                yield shard.weight * share * loss
+                    metrics[name] = metrics.get(name, 0) + value.detach()
+                yield shard.weight * loss
 
         self.descend(losses(), step, self.steps)
         return Update(metrics=metrics)
 
-    def _pieces(self, batch: Sequence[int]) -> Iterator[tuple[Sequence[int], float]]:
-        """Parts of `batch` that bound memory, each with its share of the texts or words."""
-        if not self._in_pieces:
-            yield batch, 1.0
+    def terms(self, inputs: list[Tokens], labels: list[Any], rng: Generator) -> Iterator[Objective]:
+        """Their gradients and diagnostics add up to the objective's. One is held at a time."""
+        # Only the plain loss is known to be a mean over rows, and so to add up from pieces.
+        if not self.bounds_memory or type(self.method).objective is not FineTune.objective:
+            yield self.method.objective(self.model, inputs, labels, rng)
             return
-        inputs = [self.inputs["train"][index] for index in batch]
+        for piece in self.pieces(inputs, labels, _PIECE_TOKENS):
+            loss = piece.share * self.model.task_loss(piece.inputs, piece.labels)
+            yield loss, {"loss": loss}
+
+    def pieces(self, inputs: list[Tokens], labels: list[Any], most_tokens: int) -> list[Piece]:
         rows = [len(own.words) if self.data.problem.by_word else 1 for own in inputs]
-        for places in length_batches([len(own.ids) for own in inputs], _PIECE_TOKENS):
-            share = sum(rows[place] for place in places) / sum(rows)
-            yield [batch[place] for place in places], share
+        return [
+            Piece(
+                [inputs[place] for place in places],
+                [labels[place] for place in places],
+                sum(rows[place] for place in places) / sum(rows),
+            )
+            for places in length_batches([len(own.ids) for own in inputs], most_tokens)
+        ]
 
     def descend(self, loss: Tensor | Iterable[Tensor], step: int, steps: int) -> None:
         for group in self.optimizer.param_groups:
