@@ -1,7 +1,7 @@
 - suite: nlp
   claim: Fine-tuning on one source of STS-B transfers poorly to another
   verdict: holds
-  evidence: The small BERT keeps under half of its correlation on MSRpar. The thesis's BERT-Base falls from 0.86 to 0.59.
+  evidence: Both models lose much of their correlation from headlines to MSRpar. It depends on the pair, since the small BERT loses none from image to video captions.
 - suite: nlp
   claim: A Decision Adapter in the head helps on a held-out source (a crossover, not the thesis's)
   verdict: unclear at this budget
@@ -9,16 +9,20 @@
 - suite: nlp
   claim: MLM and task gradients oppose each other
   verdict: does not hold
-  evidence: For the fine-tuned small BERT on stsb-news-grid, their mean cosine is zero within its interval.
+  evidence: Not in general. The mean cosine is zero within its interval on STS-B. On IMDb it is clearly negative for the small BERT, and only slightly so for BERT-Base.
 - suite: nlp
   claim: Test-time training does not help an ordinary fine-tuned model
   verdict: holds
-  evidence: In the same runs, no seed of ttt gains on MSRpar.
+  evidence: The gain of ttt cannot be told from zero on any shift, with either model.
 - suite: nlp
   claim: Aligned training does no harm to the task
-  verdict: holds
-  evidence: In the same runs, aligned scores as finetune does on both splits, within the spread between seeds.
+  verdict: does not hold
+  evidence: It lowers the small BERT's F1 on CoNLL and on WNUT, and its mean accuracy on IMDb. On STS-B it does no clear harm.
 - suite: nlp
   claim: Alignment makes test-time training help (the hypothesis that the thesis never ran)
   verdict: unclear at this budget
-  evidence: It turns the mean cosine positive, but the gain of aligned-ttt on MSRpar cannot be told from zero. meta-ttt loses a little.
+  evidence: With the small BERT, aligned-ttt gains on IMDb in every seed, but only wins back what aligned lost. Its gain cannot be told from zero on the other shifts, or in one seed of BERT-Base. meta-ttt gains on none.
+- suite: nlp
+  claim: One recipe, chosen without target labels, gains on two shifts and harms none (this project's aim)
+  verdict: does not hold
+  evidence: The best idea on the development shifts gains with confidence on no test shift.
