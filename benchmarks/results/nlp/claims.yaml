@@ -9,7 +9,7 @@
 - suite: nlp
   claim: MLM and task gradients oppose each other
   verdict: does not hold
-  evidence: Not in general. The mean cosine is zero within its interval on STS-B. On IMDb it is clearly negative for the small BERT, and only slightly so for BERT-Base.
+  evidence: Not in general. The mean cosine is zero within its interval on STS-B. On IMDb it is negative in every seed, but BERT-Base's interval includes zero.
 - suite: nlp
   claim: Test-time training does not help an ordinary fine-tuned model
   verdict: holds
