@@ -36,7 +36,7 @@ _METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
     "meta": ("meta:MetaTrained", *_FIXED, "fine-tuning through each example's own MLM step"),
     "meta-ttt": ("ttt:MetaTTT", *_STEPS, "meta, then that step"),
     "tent": ("tent:Tent", *_STEPS, "finetune, then entropy minimisation on the test stream"),
-    "consistency": (
+    "agreement": (
         "consistency:Consistency",
         *_STEPS,
         "finetune, then a step towards the mean prediction for each test example's views",

@@ -120,7 +120,7 @@ _TEST_TIME = {
     },
 }
 
-_IDEAS = ("ttt", "consistency", "averaged")
+_IDEAS = ("ttt", "agreement", "averaged")
 _DEVELOPMENT = {
     "forums": ("similarity, from STS-B's headlines to its forum pairs", "stsb-news", _IDEAS),
     "clothing": ("sentiment, from SST-2 to clothing reviews", "sst2-imdb", (*_IDEAS, "tent")),

@@ -1,4 +1,4 @@
-"""The control for `consistency`: go straight to the mean prediction, and change no weight."""
+"""The control for `agreement`: go straight to the mean prediction, and change no weight."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
