@@ -45,7 +45,7 @@ _METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
         "averaged:Averaged",
         "none",
         "a forward pass for each view",
-        "finetune, then that mean itself: the control for consistency",
+        "finetune, then that mean itself: the control for agreement",
     ),
     "domain-tuned": (
         "domain:DomainTuned",
