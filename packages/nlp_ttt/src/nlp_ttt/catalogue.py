@@ -37,7 +37,7 @@ _METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
     "meta-ttt": ("ttt:MetaTTT", *_STEPS, "meta, then that step"),
     "tent": ("tent:Tent", *_STEPS, "finetune, then entropy minimisation on the test stream"),
     "agreement": (
-        "consistency:Consistency",
+        "agreement:Agreement",
         *_STEPS,
         "finetune, then a step towards the mean prediction for each test example's views",
     ),

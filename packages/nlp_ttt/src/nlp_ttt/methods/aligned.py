@@ -60,9 +60,8 @@ class AlignedTuner(FineTuner):
     method: Aligned
 
     def terms(self, inputs: list[Tokens], labels: list[Any], rng: Generator) -> Iterator[Objective]:
-        pieces = self.pieces(inputs, labels, _PIECE_TOKENS)
-        as_printed = type(self.method).objective is Aligned.objective
-        if not (self.bounds_memory and as_printed and len(pieces) > 1):
+        pieces = self.pieces(inputs, labels, _PIECE_TOKENS) if self.may_split(Aligned) else []
+        if len(pieces) < 2:
             yield self.method.objective(self.model, inputs, labels, rng)
             return
         masks = [self.model.tokenizer.mask([piece.inputs], [rng]) for piece in pieces]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from nlp_ttt.adaptation.adapters import Adapter, Separately
-from nlp_ttt.methods.consistency import Consistency, consensus
+from nlp_ttt.methods.agreement import Agreement, consensus
 from nlp_ttt.task import TextTask
 from nlp_ttt.tokens import Tokens
 from transferbench import UsageError, setting
@@ -29,7 +29,7 @@ class Averaging(Separately):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Averaged(Consistency):
+class Averaged(Agreement):
     """A step size is the share of the way from an input's own prediction to the mean."""
 
     step_sizes: tuple[float, ...] = setting((0, 1), at_least=0, at_most=1)

@@ -101,13 +101,16 @@ class FineTuner(Learner):
 
     def terms(self, inputs: list[Tokens], labels: list[Any], rng: Generator) -> Iterator[Objective]:
         """Their gradients and diagnostics add up to the objective's. One is held at a time."""
-        # Only the plain loss is known to be a mean over rows, and so to add up from pieces.
-        if not self.bounds_memory or type(self.method).objective is not FineTune.objective:
+        if not self.may_split(FineTune):
             yield self.method.objective(self.model, inputs, labels, rng)
             return
         for piece in self.pieces(inputs, labels, _PIECE_TOKENS):
             loss = piece.share * self.model.task_loss(piece.inputs, piece.labels)
             yield loss, {"loss": loss}
+
+    def may_split(self, known: type[FineTune]) -> bool:
+        """An objective that overrides that of `known` may not add up from pieces."""
+        return self.bounds_memory and type(self.method).objective is known.objective
 
     def pieces(self, inputs: list[Tokens], labels: list[Any], most_tokens: int) -> list[Piece]:
         rows = [len(own.words) if self.data.problem.by_word else 1 for own in inputs]

@@ -18,7 +18,7 @@ from transferbench import setting
 
 
 @dataclass(frozen=True, kw_only=True)
-class Consistency(TestTimeMethod):
+class Agreement(TestTimeMethod):
     """The target is the mean prediction over an input and its views, and passes no gradient.
 
     The step sizes start at zero, so validation can decline where views change the label.

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import nlp_ttt
 from nlp_ttt.adaptation.adapters import Choice, Separately, Together, adapter_for
+from nlp_ttt.methods.agreement import Agreement, disagreement
 from nlp_ttt.methods.averaged import Averaged
-from nlp_ttt.methods.consistency import Consistency, disagreement
 from nlp_ttt.methods.finetune import FineTune
 from nlp_ttt.tokens import Tokenizer, swapped
 from support import assert_close, train
@@ -52,7 +52,7 @@ def test_disagreement_by_hand():
 
 @pytest.mark.parametrize("kind", ["regression", "classification", "spans"])
 def test_low_rank_steps_equal_real_ones(tuners, kind):
-    method, tuner = Consistency(test_steps=2, retrieval="random", neighbours=1), tuners[kind]
+    method, tuner = Agreement(test_steps=2, retrieval="random", neighbours=1), tuners[kind]
     model, inputs, source = tuner.model, tuner.inputs["shifted"][:3], tuner.inputs["train"]
     fast = Separately(method, model, source)
     unmoved, moved = fast.logits(fast._groups(inputs), [0, 0.05])
@@ -75,7 +75,7 @@ def test_a_pair_moves_towards_the_mean_of_its_orders_and_averaged_gets_there(tun
         np.array(model.predict(model.tokenizer.encode([pair[::way] for pair in texts])))
         for way in (1, -1)
     )
-    stepped = np.array(predictions(Consistency(masked_views=0), tuner, 0.001))
+    stepped = np.array(predictions(Agreement(masked_views=0), tuner, 0.001))
     assert (np.sign(stepped - own) == np.sign(other - own)).all()
     for size, expected in ((0, own), (1, (own + other) / 2)):
         found = predictions(Averaged(masked_views=0), tuner, size)
@@ -83,7 +83,7 @@ def test_a_pair_moves_towards_the_mean_of_its_orders_and_averaged_gets_there(tun
 
 
 @pytest.mark.parametrize("kind", ["classification", "spans"])
-@pytest.mark.parametrize("method", [Consistency(masked_views=0), Averaged(masked_views=0)])
+@pytest.mark.parametrize("method", [Agreement(masked_views=0), Averaged(masked_views=0)])
 def test_without_masked_views_a_single_text_is_left_alone(tuners, kind, method):
     tuner = tuners[kind]
     assert predictions(method, tuner, 1) == tuner.model.predict(tuner.inputs["shifted"])
