@@ -17,11 +17,11 @@
 - suite: nlp
   claim: Aligned training does no harm to the task
   verdict: does not hold
-  evidence: It lowers the small BERT's F1 on CoNLL and on WNUT, and its mean accuracy on IMDb. On STS-B it does no clear harm.
+  evidence: It lowers the small BERT's F1 on CoNLL and on WNUT, its tagging accuracy in every seed on web text and tweets, and its mean scores on IMDb and Amazon. On STS-B it does no clear harm.
 - suite: nlp
   claim: Alignment makes test-time training help (the hypothesis that the thesis never ran)
   verdict: unclear at this budget
-  evidence: With the small BERT, aligned-ttt gains on IMDb in every seed, but only wins back what aligned lost. Its gain cannot be told from zero on the other shifts, or in one seed of BERT-Base. meta-ttt gains on none.
+  evidence: With the small BERT, aligned-ttt gains in every seed on IMDb and on tagging tweets, but at most wins back what aligned lost. Over three seeds, no shift's interval excludes zero, for it or for meta-ttt. One seed of BERT-Base shows no gain.
 - suite: nlp
   claim: One recipe, chosen without target labels, gains on two shifts and harms none (this project's aim)
   verdict: does not hold
