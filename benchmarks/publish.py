@@ -23,10 +23,10 @@ from transferbench.compare.comparison import Comparison
 from transferbench.compare.figures import overview
 from transferbench.compare.formats import Cell, Table, as_markdown
 from transferbench.compare.inputs import read_inputs
-from transferbench.files import write_json, write_text
 from transferbench.registry import discover
 from transferbench.report.results import Result, in_order, write_csv
 from transferbench.report.summary import MAIN_SPLITS
+from transferbench.storage.files import write_json, write_text
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "benchmarks" / "results"

@@ -11,7 +11,7 @@ from importlib import import_module
 
 import torch
 
-from transferbench.hardware import describe, resolve_device
+from transferbench.training.hardware import describe, resolve_device
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -15,7 +15,7 @@ from meta_rl.family import TaskFamily
 from meta_rl.methods.rl2 import RL2
 from speeds.timing import Work, gigabytes, measure, verdict
 from transferbench import Trainer
-from transferbench.hardware import core_count
+from transferbench.training.hardware import core_count
 
 _METHOD = RL2(trials=40, minibatches=4, initial_log_std=-0.5)
 _TRIAL_STEPS = 400

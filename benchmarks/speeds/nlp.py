@@ -19,7 +19,7 @@ from nlp_ttt.tasks.similarity import STSB
 from nlp_ttt.tokens import IGNORED, Tokens
 from speeds.timing import Work, gigabytes, measure, verdict
 from transferbench import Trainer
-from transferbench.hardware import core_count, resolve_precision
+from transferbench.training.hardware import core_count, resolve_precision
 
 _STEP_SIZE = 1e-4
 _TUNING_STEPS = 4

@@ -13,7 +13,7 @@ from rl_adapter.methods.adapter import Adapter
 from rl_adapter.sac import SACLearner
 from speeds.timing import Work, gigabytes, measure, verdict
 from transferbench import Trainer
-from transferbench.hardware import core_count, resolve_precision
+from transferbench.training.hardware import core_count, resolve_precision
 
 _WARMUP_STEPS = 1000
 

@@ -11,10 +11,10 @@ import torch
 
 from speeds.timing import verdict
 from transferbench import main
-from transferbench.plan import plan
+from transferbench.planning.plan import plan
+from transferbench.planning.request import Request
 from transferbench.registry import discover
-from transferbench.request import Request
-from transferbench.store import Store
+from transferbench.storage.store import Store
 
 _SEEDS = 2
 _MOST_SECONDS = 30

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from transferbench.hardware import core_count
+from transferbench.training.hardware import core_count
 
 Work = Callable[[], int]
 """Does a little work, and returns how many units that was."""

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from safetensors.torch import save_file
 
 from transferbench import UsageError
-from transferbench.checkpoint import load_checkpoint, save_checkpoint
-from transferbench.files import replacing
+from transferbench.storage.checkpoint import load_checkpoint, save_checkpoint
+from transferbench.storage.files import replacing
 
 plain = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
 nests = st.recursive(

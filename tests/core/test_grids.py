@@ -8,12 +8,12 @@ import toy
 from support import results
 from toy import run_toy
 from transferbench import main
-from transferbench.launch import gpu_slots, launch
-from transferbench.plan import plan
+from transferbench.execution.launch import gpu_slots, launch
+from transferbench.execution.scheduling import make_jobs
+from transferbench.planning.plan import plan
+from transferbench.planning.request import Request
 from transferbench.registry import Registry, discover
-from transferbench.request import Request
-from transferbench.scheduling import make_jobs
-from transferbench.store import Store
+from transferbench.storage.store import Store
 
 
 def planned(suite="toy", **values):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import toy
 from support import results, run
-from transferbench.statistics import estimate
+from transferbench.report.statistics import estimate
 
 
 def test_interval_by_hand():

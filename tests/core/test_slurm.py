@@ -79,7 +79,7 @@ def test_a_repeat_waits_for_jobs_that_outlived_their_command(tmp_path, monkeypat
     options = (*OPTIONS, "--seeds", 1)
     with monkeypatch.context() as patch:
         clock = SimpleNamespace(monotonic=lambda: 0, sleep=sys.exit)
-        patch.setattr("transferbench.slurm.time", clock)
+        patch.setattr("transferbench.execution.slurm.time", clock)
         with pytest.raises(SystemExit):
             run_toy(tmp_path, *options, *SLURM)
     assert run_toy(tmp_path, *options) == 0

@@ -7,7 +7,7 @@ import toy
 from support import interrupt, results, scores
 from toy import run_toy
 from transferbench import main
-from transferbench.store import Store
+from transferbench.storage.store import Store
 
 COLUMNS = (
     "suite,experiment,task,method,variant,model,preset,budget,config_id,seed,status,step,split,"

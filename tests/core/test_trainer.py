@@ -5,7 +5,8 @@ import torch
 
 from support import DEVICES, fit, resumed_history, train, trainer
 from toy import Descent, Line
-from transferbench import Learner, Update, UsageError, hardware
+from transferbench import Learner, Update, UsageError
+from transferbench.training import hardware
 
 
 def evaluated_steps(history):

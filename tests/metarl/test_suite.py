@@ -10,9 +10,9 @@ import pytest
 from meta_rl.experiments import EXPERIMENTS
 from support import results, run, scores, train
 from transferbench import load_run, main
-from transferbench.plan import plan
+from transferbench.planning.plan import plan
+from transferbench.planning.request import Request
 from transferbench.registry import discover
-from transferbench.request import Request
 
 METARL = ("--suite", "metarl")
 

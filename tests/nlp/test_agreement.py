@@ -14,7 +14,7 @@ from nlp_ttt.methods.averaged import Averaged
 from nlp_ttt.methods.finetune import FineTune
 from nlp_ttt.tokens import Tokenizer, swapped
 from support import assert_close, train
-from transferbench.store import Store
+from transferbench.storage.store import Store
 
 TEXTS = st.lists(st.sampled_from(["the", "pool", "is", "[SEP]"]), min_size=1).map(" ".join)
 

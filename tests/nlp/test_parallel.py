@@ -10,7 +10,7 @@ from nlp_ttt.methods.aligned import Aligned
 from nlp_ttt.methods.finetune import FineTune
 from parallel import first_gradients, quiet_tuner
 from support import assert_close, results
-from transferbench.processes import team
+from transferbench.execution.processes import team
 
 BACKENDS = ("fabric", "accelerate")
 UNCLIPPED = {"batch_size": 5, "max_grad_norm": 1e9, "diagnosed": 0}

@@ -11,7 +11,7 @@ from nlp_ttt.tasks.similarity import STSB
 from support import results, run, scores
 from transferbench import load_run, main
 from transferbench.registry import discover
-from transferbench.store import Store
+from transferbench.storage.store import Store
 
 QUICK = ("--preset", "quick", "--steps", 2, "--seeds", 1, "--methods", "finetune")
 

@@ -4,11 +4,11 @@ import pytest
 
 from rl_adapter.experiments import EXPERIMENTS
 from support import results, run, scores
-from transferbench.plan import plan
+from transferbench.execution.scheduling import make_jobs
+from transferbench.planning.plan import plan
+from transferbench.planning.request import Request
 from transferbench.registry import discover
-from transferbench.request import Request
-from transferbench.scheduling import make_jobs
-from transferbench.store import Store
+from transferbench.storage.store import Store
 
 every_experiment = pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda own: own.name)
 

@@ -8,14 +8,14 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from transferbench.checkpoint import load_checkpoint
     from transferbench.cli import main
     from transferbench.errors import UsageError
     from transferbench.interfaces import Learner, Method, Task, Update
     from transferbench.registry import Experiment, Preset, Registry, Scale, Suite
-    from transferbench.saved import load_run
     from transferbench.settings import setting
-    from transferbench.trainer import Trainer
+    from transferbench.storage.checkpoint import load_checkpoint
+    from transferbench.storage.saved import load_run
+    from transferbench.training.trainer import Trainer
 
 __all__ = [
     "Experiment",
@@ -44,11 +44,11 @@ _HOMES = {
     "Scale": "registry",
     "Suite": "registry",
     "Task": "interfaces",
-    "Trainer": "trainer",
+    "Trainer": "training.trainer",
     "Update": "interfaces",
     "UsageError": "errors",
-    "load_checkpoint": "checkpoint",
-    "load_run": "saved",
+    "load_checkpoint": "storage.checkpoint",
+    "load_run": "storage.saved",
     "main": "cli",
     "setting": "settings",
 }

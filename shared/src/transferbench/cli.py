@@ -13,11 +13,11 @@ from rich.console import Console
 from rich.table import Table
 
 from transferbench.errors import UsageError, unknown
-from transferbench.grids import parse_grid
+from transferbench.planning.grids import parse_grid
+from transferbench.planning.request import Request
 from transferbench.registry import ALL_SUITES, Plugin, Registry, discover
-from transferbench.request import Request
 from transferbench.settings import read_config, setting_name
-from transferbench.store import Store
+from transferbench.storage.store import Store
 
 _COMMANDS = {
     "run": "train an experiment's runs, then report on them",
@@ -167,14 +167,14 @@ def _assignments(flags: dict[str, Any], flag: str) -> dict[str, str]:
 def _run(request: Request, registry: Registry) -> bool:
     registry.chosen_suites(request.suite)  # A wrong name need not wait for the imports.
 
-    from transferbench.sweep import sweep
+    from transferbench.execution.sweep import sweep
 
     with _stopping_on_sigterm():
         return sweep(request, registry)
 
 
 def _prefetch(request: Request, registry: Registry) -> None:
-    from transferbench.plan import plan
+    from transferbench.planning.plan import plan
 
     labels = (run.recipe.labels for run in plan(request, registry, stand_ins=False))
     for parts in dict.fromkeys((own["suite"], own["experiment"], own["model"]) for own in labels):
@@ -198,7 +198,7 @@ def _compare(folders: list[str], out: str, registry: Registry) -> None:
 
 
 def _render(folder: Path, out: str | None, plugins: Iterable[Plugin]) -> None:
-    from transferbench.saved import render
+    from transferbench.storage.saved import render
 
     path = Path(out).expanduser() if out else folder / "video.mp4"
     render(folder, path, plugins)

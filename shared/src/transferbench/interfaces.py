@@ -11,7 +11,7 @@ from transferbench.errors import UsageError
 from transferbench.settings import Settings
 
 if TYPE_CHECKING:
-    from transferbench.trainer import Trainer
+    from transferbench.training.trainer import Trainer
 
 Scores = dict[str, dict[str, float]]
 """One seed's results, by split and then by metric."""

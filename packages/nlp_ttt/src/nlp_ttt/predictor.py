@@ -16,8 +16,8 @@ from nlp_ttt.task import TextTask
 from nlp_ttt.tokens import Text
 from transferbench import UsageError
 from transferbench.registry import Plugin
-from transferbench.saved import open_run
-from transferbench.store import TEST_PHASE
+from transferbench.storage.saved import open_run
+from transferbench.storage.store import TEST_PHASE
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import bootstrap, trim_mean
 
-from transferbench.statistics import CONFIDENCE, FEWEST_SEEDS
+from transferbench.report.statistics import CONFIDENCE, FEWEST_SEEDS
 
 FEWEST_RUNS = 5
 _RESAMPLES = 2000

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 import yaml
 
 from transferbench.errors import UsageError
-from transferbench.files import read_json
 from transferbench.registry import Registry
 from transferbench.report.results import (
     COLUMNS,
@@ -26,7 +25,8 @@ from transferbench.report.results import (
     in_order,
     load_results,
 )
-from transferbench.store import DONE, FAILED, Store
+from transferbench.storage.files import read_json
+from transferbench.storage.store import DONE, FAILED, Store
 
 
 class Claim(NamedTuple):

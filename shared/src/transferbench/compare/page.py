@@ -7,12 +7,12 @@ from transferbench.compare.aggregates import FEWEST_RUNS
 from transferbench.compare.comparison import Comparison
 from transferbench.compare.formats import WRITERS
 from transferbench.compare.tables import tables
-from transferbench.files import replacing, write_text
 from transferbench.report.drawing import save_pdf
 from transferbench.report.figures import section_figures
 from transferbench.report.html import render_page
-from transferbench.statistics import FEWEST_SEEDS
-from transferbench.store import slug
+from transferbench.report.statistics import FEWEST_SEEDS
+from transferbench.storage.files import replacing, write_text
+from transferbench.storage.store import slug
 
 
 def write_comparison(comparison: Comparison, out: Path) -> None:

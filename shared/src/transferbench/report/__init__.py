@@ -4,7 +4,7 @@ from transferbench.report.html import write_html
 from transferbench.report.results import gather_outputs, load_results, write_csv
 from transferbench.report.summary import summarise
 from transferbench.report.terminal import print_summary
-from transferbench.store import Store
+from transferbench.storage.store import Store
 
 
 def write_report(store: Store) -> None:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from transferbench.files import read_jsonl
 from transferbench.report.drawing import Picture, Style, band, drawing, legend, styles
+from transferbench.report.statistics import estimates
 from transferbench.report.summary import Section, Series
-from transferbench.statistics import estimates
+from transferbench.storage.files import read_jsonl
 
 
 class _Grid:

@@ -14,8 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from transferbench.report.statistics import Estimate
 from transferbench.report.summary import Section, Series
-from transferbench.statistics import Estimate
 
 # For colour-blind readers: grey, six of Okabe and Ito's colours, and five of Tol's.
 _COLOURS = (

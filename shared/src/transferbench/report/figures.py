@@ -9,8 +9,8 @@ from matplotlib.ticker import EngFormatter
 from transferbench.report.contexts import context_figures
 from transferbench.report.drawing import Picture, band, drawing, legend, styles
 from transferbench.report.plots import plot_figures
+from transferbench.report.statistics import estimate
 from transferbench.report.summary import MOST_SERIES_DRAWN, Column, Section, Series
-from transferbench.statistics import estimate
 
 _NUMBERED_VARIANT = re.compile(r"(?P<rest>.*?)(?P<key>\w+)=(?P<value>-?\d+(\.\d+)?)")
 

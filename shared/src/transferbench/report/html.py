@@ -5,9 +5,9 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from transferbench.files import write_text
 from transferbench.report.figures import section_figures
 from transferbench.report.summary import INTERVAL_NOTE, Section
+from transferbench.storage.files import write_text
 
 
 def write_html(path: Path, sections: list[Section]) -> None:

@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from transferbench.files import read_jsonl
 from transferbench.plots import Plot
 from transferbench.report.drawing import Picture, Style, band, drawing, legend, styles
+from transferbench.report.statistics import estimates
 from transferbench.report.summary import Section, Series
-from transferbench.statistics import estimates
+from transferbench.storage.files import read_jsonl
 
 _HATCHES = {"-": "", "--": "///", ":": "...", "-.": "xxx"}
 

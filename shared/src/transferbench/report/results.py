@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from transferbench.files import read_jsonl, replacing, write_jsonl
-from transferbench.history import TRAINING_SPLIT
-from transferbench.store import RunFolder, Store, slug
+from transferbench.storage.files import read_jsonl, replacing, write_jsonl
+from transferbench.storage.store import RunFolder, Store, slug
+from transferbench.training.history import TRAINING_SPLIT
 
 RUN_COLUMNS = (
     *("suite", "experiment", "task", "method", "variant", "model"),

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from transferbench.report.results import Result
-from transferbench.statistics import CONFIDENCE, FEWEST_SEEDS, Estimate, estimate
-from transferbench.store import DONE
+from transferbench.report.statistics import CONFIDENCE, FEWEST_SEEDS, Estimate, estimate
+from transferbench.storage.store import DONE
 
 INTERVAL_NOTE = (
     f"Mean over seeds ± its {CONFIDENCE:.0%} Student interval. "

@@ -11,7 +11,7 @@ from meta_rl.envs.ranges import CHEETAH, RangesFamily, scale_robots
 from meta_rl.envs.robot import RobotSimulator
 from meta_rl.family import Array, Outcome, Simulator, TaskFamily, evenly, numbers
 from transferbench import UsageError
-from transferbench.physics import Robots
+from transferbench.control.physics import Robots
 
 _FRAME_SKIP = 5
 _CONTROL_COST = 0.05

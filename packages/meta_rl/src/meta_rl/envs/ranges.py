@@ -13,7 +13,7 @@ from numpy.random import Generator
 
 from meta_rl.family import Array, TaskFamily, numbers
 from transferbench import UsageError
-from transferbench.physics import Robots
+from transferbench.control.physics import Robots
 
 Triple = tuple[float, float, float]
 

@@ -3,7 +3,7 @@
 from abc import ABC
 
 from meta_rl.family import Array, Simulator
-from transferbench.physics import Robots
+from transferbench.control.physics import Robots
 
 
 class RobotSimulator(Simulator, ABC):

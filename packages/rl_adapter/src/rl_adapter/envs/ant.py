@@ -13,7 +13,7 @@ from numpy.random import Generator
 
 from rl_adapter.task import Array, Contexts, ContextTask, Simulator, evenly
 from transferbench import setting
-from transferbench.physics import Robots
+from transferbench.control.physics import Robots
 
 _STOCK_DENSITY = 5.0
 _FRAME_SKIP = 5

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from transferbench.errors import UsageError
-from transferbench.files import write_text
-from transferbench.jobs import Job
-from transferbench.request import Request
-from transferbench.store import Store
-from transferbench.trainer import Paused, pause
+from transferbench.execution.jobs import Job
+from transferbench.planning.request import Request
+from transferbench.storage.files import write_text
+from transferbench.storage.store import Store
+from transferbench.training.trainer import Paused, pause
 
 _LARGEST_ARRAY = 1000  # Slurm's default limit.
 _MOST_TIMEOUTS = 100

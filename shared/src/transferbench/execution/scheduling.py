@@ -6,9 +6,9 @@ from functools import cache, partial
 
 import numpy as np
 
-from transferbench.jobs import Job
-from transferbench.recipes import Run
-from transferbench.store import RunFolder, Store
+from transferbench.execution.jobs import Job
+from transferbench.planning.recipes import Run
+from transferbench.storage.store import RunFolder, Store
 
 
 def make_jobs(

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from transferbench.hardware import describe
+from transferbench.training.hardware import describe
 
 _LIBRARIES = (
     "transferbench transferbench-core torch numpy scipy lightning accelerate gymnasium mujoco "
@@ -36,7 +36,7 @@ def provenance(device: str) -> dict[str, Any]:
 
 def _checkout_commit() -> str | None:
     """The commit of the clone that this file lies in, marked `-dirty` if that has changes."""
-    source = Path(__file__).resolve().parent.parent
+    source = Path(__file__).resolve().parents[2]
     root = source.parent.parent
     if source != root / "shared" / "src" or not (root / ".git").exists():
         return None

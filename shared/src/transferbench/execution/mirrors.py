@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from transferbench.errors import UsageError, unknown
-from transferbench.store import RunFolder
+from transferbench.storage.store import RunFolder
 
 _PROJECT = "transferbench"
 

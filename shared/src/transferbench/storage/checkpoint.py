@@ -15,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from transferbench.errors import DamagedFileError
-from transferbench.files import FORMAT_VERSION, check_version, replacing
+from transferbench.storage.files import FORMAT_VERSION, check_version, replacing
 
 
 def save_checkpoint(path: Path, state: Mapping[str, Any], backup: Path | None = None) -> None:

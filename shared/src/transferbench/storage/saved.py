@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from transferbench.checkpoint import load_checkpoint
 from transferbench.errors import UsageError
-from transferbench.files import replacing
 from transferbench.interfaces import Learner, Method, Task
 from transferbench.registry import Plugin, discover
-from transferbench.store import RunFolder, without_test_phase
-from transferbench.trainer import Trainer
+from transferbench.storage.checkpoint import load_checkpoint
+from transferbench.storage.files import replacing
+from transferbench.storage.store import RunFolder, without_test_phase
+from transferbench.training.trainer import Trainer
 
 
 class SavedRun(NamedTuple):

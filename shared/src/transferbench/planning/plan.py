@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from transferbench.errors import DataUnavailableError, UsageError, unknown
-from transferbench.grids import grid_points, grid_size, variant_name
-from transferbench.hardware import resolve_device, resolve_precision
 from transferbench.interfaces import Method, Task
-from transferbench.recipes import Recipe, Run
+from transferbench.planning.grids import grid_points, grid_size, variant_name
+from transferbench.planning.recipes import Recipe, Run
+from transferbench.planning.request import GRID_OPTIONS, MOST_RUNS, Request
 from transferbench.registry import Experiment, Registry, Shelf, Suite, Variants
-from transferbench.request import GRID_OPTIONS, MOST_RUNS, Request
+from transferbench.training.hardware import resolve_device, resolve_precision
 
 
 def plan(request: Request, registry: Registry, stand_ins: bool = True) -> list[Run]:

@@ -11,17 +11,17 @@ from typing import Any
 
 import torch
 
-from transferbench.checkpoint import load_checkpoint, save_checkpoint
 from transferbench.errors import UsageError
-from transferbench.files import write_jsonl
-from transferbench.history import TRAINING_SPLIT, History, as_records
+from transferbench.execution.mirrors import mirror
+from transferbench.execution.processes import team
 from transferbench.interfaces import Learner
-from transferbench.mirrors import mirror
-from transferbench.processes import team
-from transferbench.provenance import provenance
-from transferbench.recipes import Recipe, Run
-from transferbench.store import TEST_PHASE, RunFolder, Store, without_test_phase
-from transferbench.trainer import Trainer
+from transferbench.planning.recipes import Recipe, Run
+from transferbench.storage.checkpoint import load_checkpoint, save_checkpoint
+from transferbench.storage.files import write_jsonl
+from transferbench.storage.provenance import provenance
+from transferbench.storage.store import TEST_PHASE, RunFolder, Store, without_test_phase
+from transferbench.training.history import TRAINING_SPLIT, History, as_records
+from transferbench.training.trainer import Trainer
 
 OnProgress = Callable[[str, int, int], None]
 """Told a phase's label, the steps that it has done, and the steps that it has in all."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from transferbench.errors import UsageError
-from transferbench.grids import Grid, parse_grid
+from transferbench.planning.grids import Grid, parse_grid
 from transferbench.registry import ALL_SUITES, PresetName
 from transferbench.settings import Settings, setting
 

@@ -17,13 +17,13 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.optim import Optimizer
 
-from transferbench.backends import BACKENDS, Backend
-from transferbench.checkpoint import load_checkpoint, save_checkpoint
 from transferbench.errors import DamagedFileError, UsageError, unknown
-from transferbench.hardware import resolve_device, resolve_precision
-from transferbench.history import History
 from transferbench.interfaces import Learner
-from transferbench.progress import Bars
+from transferbench.storage.checkpoint import load_checkpoint, save_checkpoint
+from transferbench.training.backends import BACKENDS, Backend
+from transferbench.training.hardware import resolve_device, resolve_precision
+from transferbench.training.history import History
+from transferbench.training.progress import Bars
 
 T = TypeVar("T")
 ModuleT = TypeVar("ModuleT", bound=nn.Module)

@@ -9,10 +9,10 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from transferbench.backends import LIBRARIES
-from transferbench.jobs import Job
-from transferbench.processes import follow_parent
-from transferbench.progress import Bars
+from transferbench.execution.jobs import Job
+from transferbench.execution.processes import follow_parent
+from transferbench.training.backends import LIBRARIES
+from transferbench.training.progress import Bars
 
 Slot = str | None
 """A place for one job at a time: the GPUs that it may see, or `None` for all that we see."""

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock, Timeout
 
 from transferbench.errors import UsageError
-from transferbench.files import read_json, read_jsonl, write_json, write_jsonl
+from transferbench.storage.files import read_json, read_jsonl, write_json, write_jsonl
 
 if TYPE_CHECKING:
-    from transferbench.recipes import Run
+    from transferbench.planning.recipes import Run
 
 DONE, FAILED = "done", "failed"
 TEST_PHASE = "test_phase"

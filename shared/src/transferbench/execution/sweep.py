@@ -5,19 +5,19 @@ from pathlib import Path
 
 import torch
 
-from transferbench import slurm
 from transferbench.compare import compare
 from transferbench.errors import UsageError
-from transferbench.hardware import core_count
-from transferbench.launch import Slot, gpu_slots, launch
-from transferbench.mirrors import check_mirrors
-from transferbench.plan import plan
-from transferbench.recipes import Run
+from transferbench.execution import slurm
+from transferbench.execution.launch import Slot, gpu_slots, launch
+from transferbench.execution.mirrors import check_mirrors
+from transferbench.execution.scheduling import make_jobs
+from transferbench.planning.plan import plan
+from transferbench.planning.recipes import Run
+from transferbench.planning.request import Request
 from transferbench.registry import ALL_SUITES, Registry
 from transferbench.report import write_report
-from transferbench.request import Request
-from transferbench.scheduling import make_jobs
-from transferbench.store import Store, slug
+from transferbench.storage.store import Store, slug
+from transferbench.training.hardware import core_count
 
 
 def sweep(request: Request, registry: Registry) -> bool:

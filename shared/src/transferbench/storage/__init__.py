@@ -1,0 +1,1 @@
+"""Run folders and checkpoints: writing them whole, and opening them again."""

@@ -1,0 +1,1 @@
+"""The training loop, and the devices and backends that it runs on."""
