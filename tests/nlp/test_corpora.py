@@ -30,7 +30,7 @@ def test_each_shift_has_its_published_sizes(real_data, task, sizes, unlabelled):
     assert [len(split.texts) for split in data.splits.values()] == sizes
     assert len(data.unlabelled) == unlabelled
     if isinstance(task, ConllWnut):
-        counts = [sum(own.count("B") for own in split.labels) for split in data.splits.values()]
+        counts = [sum(tags.count("B") for tags in split.labels) for split in data.splits.values()]
         assert counts == [23_499, 5648, 5942, 3473]
 
 
@@ -61,9 +61,11 @@ def test_source_files_read_as_their_converted_twins(real_data, raw, twin, text, 
     known = set()
     for record in clean(real_data / f"{twin}.jsonl.gz"):
         words = record[text] if text == "tokens" else [record[name].strip() for name in text]
-        own = [tag[0] for tag in record[label]] if label == "ner_tags" else record[label]
-        known.add((tuple(words), tuple(own) if text == "tokens" else own))
-    found = [(words, tuple(own) if text == "tokens" else own) for words, own in split.examples]
+        answer = [tag[0] for tag in record[label]] if label == "ner_tags" else record[label]
+        known.add((tuple(words), tuple(answer) if text == "tokens" else answer))
+    found = [
+        (words, tuple(answer) if text == "tokens" else answer) for words, answer in split.examples
+    ]
     assert len(found) >= 20
     assert set(found) <= known
     if "sts" in raw:
@@ -77,7 +79,7 @@ def test_glues_unlabelled_test_file_is_refused(real_data):
 
 def test_penn_tags_mostly_coarsen_as_universal_ones_do(real_data):
     records = clean(real_data / "ud-ewt" / "test.jsonl.gz")
-    pairs = [pair for own in records for pair in zip(own["pos_tags"], own["xpos"], strict=True)]
+    pairs = [pair for row in records for pair in zip(row["pos_tags"], row["xpos"], strict=True)]
     coarse = [(TAGSETS["universal"](upos), TAGSETS["penn"](xpos)) for upos, xpos in pairs]
     assert None not in {tag for pair in coarse for tag in pair}
     assert sum(first == second for first, second in coarse) > 0.95 * len(pairs)

@@ -30,9 +30,9 @@ def test_development_reads_no_reported_shift(real_data, shift, reported):
     def long_texts(split):  # Short ones, such as "Thanks", recur in any corpus.
         return {text for text in split.texts if len(" ".join(text)) > 60}
 
-    own = Development(shift=shift).load(str(real_data))
-    read = set().union(*map(long_texts, own.splits.values()))
-    assert len(own.splits["shifted"].texts) > 500
+    development = Development(shift=shift).load(str(real_data))
+    read = set().union(*map(long_texts, development.splits.values()))
+    assert len(development.splits["shifted"].texts) > 500
     for task in reported:
         for name, split in task.load(str(real_data)).splits.items():
             assert not (name.startswith("shifted") and read & long_texts(split))

@@ -116,7 +116,7 @@ def test_long_sentences_are_cut_between_words_and_lose_none(load):
     split = load(line * 6, name="a.jsonl", max_length=8).splits["shifted"]
     assert [len(text) for text in split.texts[:3]] == [2, 2, 6]
     assert [word for text in split.texts for word in text] == words * 6
-    assert [tag for own in split.labels for tag in own] == tags * 6
+    assert [tag for piece in split.labels for tag in piece] == tags * 6
     assert split.cut == 6
 
 
@@ -127,7 +127,7 @@ def test_long_sentences_are_cut_between_words_and_lose_none(load):
 def test_a_saved_model_predicts_as_its_run_did(run_nlp, toy_tasks, tmp_path, kind, settings):
     task = toy_tasks[kind]
     options = ["--experiment", "custom", "--train", task.train, "--test", task.test]
-    options += [part for own in ("step_sizes=0.3", *settings) for part in ("--set", own)]
+    options += [part for pair in ("step_sizes=0.3", *settings) for part in ("--set", pair)]
     assert run_nlp(*options, "--methods", "ttt") == 0
     assert task.data.problem.main_metric in {row["metric"] for row in results(tmp_path / "out")}
     (folder,) = (tmp_path / "out").glob("*/*/*/seed-0")

@@ -91,14 +91,14 @@ def _on(
     variants: Variants | None = None,
 ) -> Experiment:
     """A shift's main experiment or, with `suffix`, one that takes the small BERT at `standard`."""
-    own = _SHIFTS[shift]
+    spec = _SHIFTS[shift]
     return Experiment(
         name=f"{shift}-{suffix}" if suffix else shift,
-        summary=summary or own.summary,
-        task=own.task,
+        summary=summary or spec.summary,
+        task=spec.task,
         methods=methods,
-        presets=_presets(own.steps, small=bool(suffix), main=not suffix),
-        settings=own.settings,
+        presets=_presets(spec.steps, small=bool(suffix), main=not suffix),
+        settings=spec.settings,
         variants=variants or {"": {}},
     )
 
@@ -179,9 +179,9 @@ EXPERIMENTS = (
             shift,
             "grid",
             f"Every objective on {shift}, with and without test-time training.",
-            _GRID if own.task == "stsb" else (*_GRID, "tent"),
+            _GRID if spec.task == "stsb" else (*_GRID, "tent"),
         )
-        for shift, own in _SHIFTS.items()
+        for shift, spec in _SHIFTS.items()
     ),
     *(
         _on(

@@ -81,14 +81,14 @@ def candidates(header: Iterable[str], columns: Columns) -> dict[str, list[str]]:
     """For each of `columns` that is in `header`, its names there."""
     present = {plain(name): name for name in header}
     found = {
-        key: [present[plain(name)] for name in own.names if plain(name) in present]
-        for key, own in columns.items()
+        key: [present[plain(name)] for name in spec.names if plain(name) in present]
+        for key, spec in columns.items()
     }
     return {key: names for key, names in found.items() if names}
 
 
 def lacking(found: Iterable[str], columns: Columns) -> list[str]:
-    return [own.names[0] for key, own in columns.items() if own.required and key not in found]
+    return [spec.names[0] for key, spec in columns.items() if spec.required and key not in found]
 
 
 def _settle(header: tuple[str, ...], columns: Columns, place: str) -> dict[str, str]:

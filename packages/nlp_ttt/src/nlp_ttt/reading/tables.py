@@ -53,7 +53,7 @@ def _records(text: str, kind: str, path: Path, columns: Columns) -> Records:
     if kind == ".json" and isinstance(whole := _parsed(text), list):
         return _numbered(whole, path)
     if kind in _JSON or (kind not in _DELIMITED and text.lstrip().startswith('{"')):
-        return _objects((f"{path}, line {n}", _parsed(own)) for n, own in enumerate(lines, 1))
+        return _objects((f"{path}, line {n}", _parsed(line)) for n, line in enumerate(lines, 1))
     try:
         return delimited_records(lines, path, columns)
     except NoHeaderError as no_header:

@@ -120,9 +120,11 @@ def _tags(row: Row) -> list[str]:
 def _guess_kind(rows: list[Row], has_classes: bool) -> str:
     labels = [row.words("label") for row in rows]
     listed = any(isinstance(row.cells["label"], list) for row in rows)
-    aligned = all(len(own) == len(row.words("text")) for row, own in zip(rows, labels, strict=True))
+    aligned = all(
+        len(words) == len(row.words("text")) for row, words in zip(rows, labels, strict=True)
+    )
     if listed or (aligned and max(map(len, labels)) > 2):
-        tags = {tag for own in labels for tag in own}
+        tags = {tag for words in labels for tag in words}
         return "spans" if all(map(SPAN_TAG.fullmatch, tags)) and not has_classes else "tagging"
     numbers = [number for row in rows if (number := as_number(row.text("label"))) is not None]
     # Mostly numbers are numbers, so that a stray word among them is reported with its row.

@@ -31,7 +31,7 @@ class Development(TextTask):
         count = min(_MOST_HELD_OUT, len(source.texts) // 8)
         train, spare = hold_out(source.examples, 2 * count)
         parts = {"train": train, "validation": spare[::2], "source": spare[1::2]}
-        splits = {name: Split.of(own) for name, own in parts.items()}
+        splits = {name: Split.of(examples) for name, examples in parts.items()}
         return Data(problem, {**splits, "shifted": shifted}, [])
 
 

@@ -27,7 +27,11 @@ COARSE_TAGS = tuple(_PATTERNS)
 
 def _matching(tag: str, place: int) -> str | None:
     """Later rows are the narrower ones, and win."""
-    found = (own for own in reversed(_PATTERNS) if re.fullmatch(_PATTERNS[own][place], tag.upper()))
+    found = (
+        coarse
+        for coarse in reversed(_PATTERNS)
+        if re.fullmatch(_PATTERNS[coarse][place], tag.upper())
+    )
     return next(found, None)
 
 
