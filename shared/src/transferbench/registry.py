@@ -69,16 +69,23 @@ class Suite:
 
 @dataclass(frozen=True)
 class Scale:
-    """The values of a task's `metric` that count as 0 and as 1, whichever methods are run."""
+    """The values of a task's `metric` that count as 0 and as 1, whichever methods are run.
+
+    `margin`, in the metric's units, is the largest difference that is too small to matter. Without
+    one, `compare` never calls two methods equivalent.
+    """
 
     metric: str
     low: float
     high: float
     reason: str
+    margin: float | None = None
 
     def __post_init__(self) -> None:
         if self.low == self.high:
             raise UsageError(f"the scale of {self.metric} needs two different reference scores.")
+        if self.margin is not None and not self.margin > 0:
+            raise UsageError(f"the margin of {self.metric} must be above 0, not {self.margin}.")
 
 
 @dataclass(frozen=True)

@@ -4,20 +4,30 @@ from meta_rl.experiments import EXPERIMENTS
 from transferbench import Registry, Scale, Suite
 from transferbench.registry import Mechanism
 
-_RUNNING = Scale("return", 0, 2000, "standing still, and a steady 10 m/s at no cost")
-_UPRIGHT = Scale("return", 0, 800, "falling at once, and 200 upright steps at 3 m/s")
+# A margin is about a twentieth of the scale, as on every control task.
+_RUNNING = Scale("return", 0, 2000, "standing still, and a steady 10 m/s at no cost", margin=100)
+_UPRIGHT = Scale("return", 0, 800, "falling at once, and 200 upright steps at 3 m/s", margin=40)
 _TASKS: dict[str, tuple[str, *tuple[Scale, ...]]] = {
     "cheetah-direction": ("cheetah:CheetahDirection", _RUNNING),
     "cheetah-velocity": (
         "cheetah:CheetahVelocity",
-        Scale("return", -700, 0, "standing still under the shifted goals, and exact tracking"),
+        Scale(
+            "return",
+            -700,
+            0,
+            "standing still under the shifted goals, and exact tracking",
+            margin=35,
+        ),
     ),
     "cheetah-ranges": ("cheetah:CheetahRanges", _RUNNING),
     "hopper-params": ("walkers:HopperParams", _UPRIGHT),
     "hopper-ranges": ("walkers:HopperRanges", _UPRIGHT),
     "walker-params": ("walkers:WalkerParams", _UPRIGHT),
-    "point-goal": ("point:PointGoal", Scale("return", 0, 50, "never at the goal, and always")),
-    "maze": ("maze:Maze", Scale("return", -1.5, 15, "never at the goal, and always")),
+    "point-goal": (
+        "point:PointGoal",
+        Scale("return", 0, 50, "never at the goal, and always", margin=2.5),
+    ),
+    "maze": ("maze:Maze", Scale("return", -1.5, 15, "never at the goal, and always", margin=0.8)),
 }
 _REMEMBERS: tuple[Mechanism, str] = ("memory", "rewards")
 # Each method's class, how it adapts, what it needs at test time, and what it is.

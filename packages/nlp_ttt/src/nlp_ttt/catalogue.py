@@ -4,20 +4,25 @@ from nlp_ttt.experiments import EXPERIMENTS, SAMPLE
 from transferbench import Registry, Scale, Suite
 from transferbench.registry import Mechanism
 
-_PEARSON = Scale("pearson", 0, 1, "no correlation, and a perfect one")
-_F1 = Scale("f1", 0, 1, "no span right, and all of them")
+# A margin is one point: about the sampling error of a score on a thousand test examples.
+_POINT = 0.01
+_PEARSON = Scale("pearson", 0, 1, "no correlation, and a perfect one", _POINT)
+_F1 = Scale("f1", 0, 1, "no span right, and all of them", _POINT)
 _TASKS: dict[str, tuple[str, *tuple[Scale, ...]]] = {
     "stsb": ("similarity:STSB", _PEARSON),
-    "sst2-imdb": ("sentiment:SST2IMDb", Scale("accuracy", 1 / 2, 1, "chance, and no errors")),
-    "amazon": ("sentiment:Amazon", Scale("mean_recall", 1 / 5, 1, "chance, and no errors")),
+    "sst2-imdb": (
+        "sentiment:SST2IMDb",
+        Scale("accuracy", 1 / 2, 1, "chance, and no errors", _POINT),
+    ),
+    "amazon": ("sentiment:Amazon", Scale("mean_recall", 1 / 5, 1, "chance, and no errors", _POINT)),
     "conll-wnut": ("words:ConllWnut", _F1),
-    "pos": ("words:PartsOfSpeech", Scale("accuracy", 1 / 12, 1, "chance, and no errors")),
+    "pos": ("words:PartsOfSpeech", Scale("accuracy", 1 / 12, 1, "chance, and no errors", _POINT)),
     "custom": (
         "custom:Custom",
         _PEARSON,
         _F1,
-        Scale("mcc", 0, 1, "chance, whatever the classes, and no errors"),
-        Scale("accuracy", 0, 1, "no tag right, and all of them"),
+        Scale("mcc", 0, 1, "chance, whatever the classes, and no errors", _POINT),
+        Scale("accuracy", 0, 1, "no tag right, and all of them", _POINT),
     ),
     # Methods are chosen on it, so it has no scale, and no comparison counts it.
     "development": ("development:Development",),

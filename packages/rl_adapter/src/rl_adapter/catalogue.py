@@ -4,11 +4,24 @@ from rl_adapter.experiments import EXPERIMENTS
 from transferbench import Registry, Scale, Suite
 from transferbench.registry import Mechanism
 
+# A margin is a twentieth of the scale, as Gymnasium counts 475 of CartPole's 500 steps as solved.
 _TASKS: dict[str, tuple[str, *tuple[Scale, ...]]] = {
-    "ode": ("ode:ODE", Scale("aer", 0, 200, "never near zero, and at zero for all 200 steps")),
-    "cartpole": ("cartpole:CartPole", Scale("aer", 0, 500, "no steps, and all 500 of them")),
-    "ant": ("ant:Ant", Scale("aer", 1000, 6000, "standing still, and a steady 5 m/s at no cost")),
-    "goal-world": ("goal:GoalWorld", Scale("aer", 0, 1, "reaching no goal, and every goal")),
+    "ode": (
+        "ode:ODE",
+        Scale("aer", 0, 200, "never near zero, and at zero for all 200 steps", margin=10),
+    ),
+    "cartpole": (
+        "cartpole:CartPole",
+        Scale("aer", 0, 500, "no steps, and all 500 of them", margin=25),
+    ),
+    "ant": (
+        "ant:Ant",
+        Scale("aer", 1000, 6000, "standing still, and a steady 5 m/s at no cost", margin=250),
+    ),
+    "goal-world": (
+        "goal:GoalWorld",
+        Scale("aer", 0, 1, "reaching no goal, and every goal", margin=0.05),
+    ),
 }
 _TOLD: tuple[Mechanism, str] = ("conditioning", "the true context")
 # Each method's class, how it adapts, what it needs at test time, and what it is.
