@@ -11,7 +11,7 @@ from typing import Any
 import torch
 import transformers
 
-from nlp_ttt.adaptation.adapters import Choice, Separately
+from nlp_ttt.adaptation.adapters import Choice, LowRankAdapter
 from nlp_ttt.methods.aligned import Aligned
 from nlp_ttt.methods.finetune import FineTune, FineTuner
 from nlp_ttt.methods.ttt import TTT
@@ -33,7 +33,7 @@ def _tuner(device: str, precision: str, task: STSB) -> FineTuner:
 
 
 def _about_32_tokens(tuner: FineTuner) -> list[Tokens]:
-    return [own for own in tuner.inputs["train"] if 30 <= len(own.ids) <= 34]
+    return [tokens for tokens in tuner.inputs["train"] if 30 <= len(tokens.ids) <= 34]
 
 
 def plain_loop(device: str, maskings: int) -> Work:
@@ -64,7 +64,10 @@ def plain_loop(device: str, maskings: int) -> Work:
 
 def low_rank(device: str, precision: str, maskings: int) -> Work:
     tuner = _tuner(device, precision, STSB())
-    adapter, examples = Separately(TTT(maskings=maskings), tuner.model, []), _about_32_tokens(tuner)
+    adapter, examples = (
+        LowRankAdapter(TTT(maskings=maskings), tuner.model, []),
+        _about_32_tokens(tuner),
+    )
     return lambda: len(adapter.answer(examples[: 60 // maskings], Choice(_STEP_SIZE)))
 
 
@@ -110,9 +113,9 @@ def _lengthened(task: STSB, test_size: int) -> STSB:
     for name, split in task.data.splits.items():
         size = 64 if name in ("train", "validation") else test_size
         texts: list[Any] = [
-            (f"{own % 997} " + " ".join(split.texts[0]) * 20,) for own in range(size)
+            (f"{index % 997} " + " ".join(split.texts[0]) * 20,) for index in range(size)
         ]
-        labels: list[Any] = [own % 5 for own in range(size)]
+        labels: list[Any] = [index % 5 for index in range(size)]
         task.data.splits[name] = split._replace(texts=texts, labels=labels)
     return task
 
@@ -121,7 +124,9 @@ def largest_standard_job() -> None:
     tuner = _tuner("cpu", "auto", _lengthened(STSB(), 4))
     for step in range(2):
         tuner.update(step)
-    Separately(TTT(maskings=2), tuner.model, []).answer(tuner.inputs["shifted"], Choice(_STEP_SIZE))
+    LowRankAdapter(TTT(maskings=2), tuner.model, []).answer(
+        tuner.inputs["shifted"], Choice(_STEP_SIZE)
+    )
 
 
 def aligned_job(batch_size: int) -> None:
@@ -145,20 +150,25 @@ def benchmark(device: torch.device, seconds: float) -> bool:
     ratios = {}
     for maskings in (1, 8):
         plain = rate(f"plain loop, fp32, {maskings} masking(s)", plain_loop, maskings)
-        for own in precisions:
-            ours = rate(f"low-rank, {own}, {maskings} masking(s)", low_rank, own, maskings)
-            ratios[own, maskings] = ours / plain
+        for precision in precisions:
+            ours = rate(
+                f"low-rank, {precision}, {maskings} masking(s)", low_rank, precision, maskings
+            )
+            ratios[precision, maskings] = ours / plain
     tunings = {
-        own: rate(f"fine-tuning, {own}", tuning, own) / rate(f"Trainer, {own}", peer_tuning, own)
-        for own in precisions
+        precision: rate(f"fine-tuning, {precision}", tuning, precision)
+        / rate(f"Trainer, {precision}", peer_tuning, precision)
+        for precision in precisions
     }
     print()
     met = []
-    for own in precisions:
-        low = {"fp32": 2.5, "bf16": 8}[own]
-        met.append(verdict(f"Test time over the plain loop, {own}", ratios[own, 1], low=low))
-        print(f"The same with eight maskings: {ratios[own, 8]:.2f}")
-        met.append(verdict(f"Fine-tuning over Trainer, {own}", tunings[own], low=1))
+    for precision in precisions:
+        low = {"fp32": 2.5, "bf16": 8}[precision]
+        met.append(
+            verdict(f"Test time over the plain loop, {precision}", ratios[precision, 1], low=low)
+        )
+        print(f"The same with eight maskings: {ratios[precision, 8]:.2f}")
+        met.append(verdict(f"Fine-tuning over Trainer, {precision}", tunings[precision], low=1))
     if "bf16" not in precisions:
         print("bf16: not measured, since this processor only emulates it")
     workers = min(2, core_count())

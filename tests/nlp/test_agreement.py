@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nlp_ttt
-from nlp_ttt.adaptation.adapters import Choice, Separately, Together, adapter_for
+from nlp_ttt.adaptation.adapters import Choice, LowRankAdapter, PlainAdapter
 from nlp_ttt.methods.agreement import Agreement, disagreement
 from nlp_ttt.methods.averaged import Averaged
 from nlp_ttt.methods.finetune import FineTune
@@ -54,30 +54,30 @@ def test_disagreement_by_hand():
 def test_low_rank_steps_equal_real_ones(tuners, kind):
     method, tuner = Agreement(test_steps=2, retrieval="random", neighbours=1), tuners[kind]
     model, inputs, source = tuner.model, tuner.inputs["shifted"][:3], tuner.inputs["train"]
-    fast = Separately(method, model, source)
+    fast = LowRankAdapter(method, model, source)
     unmoved, moved = fast.logits(fast._groups(inputs), [0, 0.05])
     for tokens, logits in zip(inputs, moved, strict=True):
-        plain = Together(replace(method, reset=False), model, source)
+        plain = PlainAdapter(replace(method, reset=False), model, source)
         plain.answer([tokens], Choice(0.05))
         assert_close([logits], plain.moving.logits([tokens]))
     assert (torch.cat(moved) - torch.cat(unmoved)).abs().max() > 1e-4
 
 
 def predictions(method, tuner, size):
-    answers = adapter_for(method, tuner.model, []).answer(tuner.inputs["shifted"], Choice(size))
-    return [own.prediction for own in answers]
+    answers = method.adapter(tuner.model, []).answer(tuner.inputs["shifted"], Choice(size))
+    return [answer.prediction for answer in answers]
 
 
 def test_a_pair_moves_towards_the_mean_of_its_orders_and_averaged_gets_there(tuners):
     tuner = tuners["regression"]
     texts, model = tuner.data.splits["shifted"].texts, tuner.model
-    own, other = (
+    given, other = (
         np.array(model.predict(model.tokenizer.encode([pair[::way] for pair in texts])))
         for way in (1, -1)
     )
     stepped = np.array(predictions(Agreement(masked_views=0), tuner, 0.001))
-    assert (np.sign(stepped - own) == np.sign(other - own)).all()
-    for size, expected in ((0, own), (1, (own + other) / 2)):
+    assert (np.sign(stepped - given) == np.sign(other - given)).all()
+    for size, expected in ((0, given), (1, (given + other) / 2)):
         found = predictions(Averaged(masked_views=0), tuner, size)
         assert found == pytest.approx(expected, abs=1e-5)
 

@@ -21,11 +21,11 @@ def by_hand(task, method):
     tuner = quiet_tuner(task, method, "fabric")
     batch, labels = tuner._batches[0], task.data.splits["train"].labels
     seeds = copy.deepcopy(tuner.trainer.rngs[0]).integers(2**32, size=2)
-    for seed, own in zip(seeds, (batch[::2], batch[1::2]), strict=True):
-        inputs, rng = [tuner.inputs["train"][i] for i in own], np.random.default_rng(seed)
-        loss, _ = method.objective(tuner.model, inputs, [labels[i] for i in own], rng)
-        (loss * len(own) / 5).backward()
-    return [own.grad for own in tuner.model.network.parameters()]
+    for seed, shard in zip(seeds, (batch[::2], batch[1::2]), strict=True):
+        inputs, rng = [tuner.inputs["train"][i] for i in shard], np.random.default_rng(seed)
+        loss, _ = method.objective(tuner.model, inputs, [labels[i] for i in shard], rng)
+        (loss * len(shard) / 5).backward()
+    return [weight.grad for weight in tuner.model.network.parameters()]
 
 
 def test_both_backends_average_to_the_reference_gradients(task):

@@ -88,7 +88,7 @@ def test_the_hubs_layout_gives_the_same_splits(data_dir, tmp_path, monkeypatch):
     splits = ("train", "validation", "test")
     for split, rows in zip(splits, STSB.corpus.load(str(data_dir), *splits), strict=True):
         records = [{**row.cells, "dataset": row.cells["source"], "source": None} for row in rows]
-        lines = [json.dumps({k: v for k, v in own.items() if v}) for own in records]
+        lines = [json.dumps({k: v for k, v in record.items() if v}) for record in records]
         (tmp_path / "hub" / f"{split}.jsonl").write_text("\n".join(lines))
     monkeypatch.setattr(corpora, "fetch", lambda *_: tmp_path / "hub")
     monkeypatch.setattr(corpora.datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
@@ -141,7 +141,9 @@ def test_every_experiments_settings_belong_to_its_task_or_its_methods(experiment
     for preset, variant in product(experiment.presets.values(), experiment.variants.values()):
         values = {**preset.settings, **experiment.settings, **variant}
         built = [owner.from_values(values) for owner in owners]
-        assert set(values) - spare <= {name for own in built for name in own.setting_names()}
+        assert set(values) - spare <= {
+            name for settings in built for name in settings.setting_names()
+        }
     assert len(experiment.presets) == 4
 
 

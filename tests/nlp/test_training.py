@@ -56,7 +56,7 @@ def test_a_batch_in_pieces_has_the_whole_batchs_loss_and_gradient(
         network.eval().train = lambda mode=True: None  # No dropout.
         network.register_forward_hook(lambda *_: passes.append(1))
         metrics = tuner.update(0).metrics
-        return len(passes), [metrics, *(own.grad for own in network.supervised.parameters())]
+        return len(passes), [metrics, *(weight.grad for weight in network.supervised.parameters())]
 
     passes, whole = first_step()
     use_small_pieces(monkeypatch)
@@ -74,7 +74,7 @@ def use_small_pieces(monkeypatch):
 def test_both_passes_over_aligned_pieces_draw_the_same_dropout(task, monkeypatch):
     use_small_pieces(monkeypatch)
     tuner, states = Aligned().learner(task, trainer(), 1), []
-    tuner.model.network.encoder.register_forward_hook(lambda *own: states.append(own[2][0]))
+    tuner.model.network.encoder.register_forward_hook(lambda *call: states.append(call[2][0]))
     tuner.update(0)
     half = len(states) // 2
     assert half > 2
@@ -90,14 +90,16 @@ def test_fine_tuning_fits_its_training_pairs(task):
 @pytest.mark.parametrize("method", [Aligned(lr=0.01), DomainTuned(lr=0.01, transductive=True)])
 @pytest.mark.parametrize("at", [2, 4])
 def test_resuming_is_exact(task, tmp_path, method, at):
-    resumed = resumed_history(lambda own: method.learner(task, own, 6), 6, at, tmp_path / "state")
+    resumed = resumed_history(
+        lambda fresh: method.learner(task, fresh, 6), 6, at, tmp_path / "state"
+    )
     assert resumed.records == train(method, task, 6, evaluations=2)[1].records
 
 
 def test_domain_tuning_learns_the_targets_language_on_top_of_the_budget(task):
     method = DomainTuned(lr=0.01, transductive=True, domain_steps_ratio=10)
     (tuned, history), (plain, _) = train(method, task, 3), train(FineTune(lr=0.01), task, 3)
-    losses = [own.diagnostics(0)["shifted"]["mlm_loss"] for own in (tuned, plain)]
+    losses = [tuner.diagnostics(0)["shifted"]["mlm_loss"] for tuner in (tuned, plain)]
     assert history.updates == 33
     assert losses[0] < losses[1] - 0.5
 
@@ -110,7 +112,7 @@ def test_cosine_by_hand():
 
 def test_the_cosines_written_derivative_is_right():
     tensors = [torch.randn(n, dtype=torch.float64, requires_grad=True) for n in (2, 3, 2, 3)]
-    assert torch.autograd.gradcheck(lambda *own: cosine(own[:2], own[2:]), tensors)
+    assert torch.autograd.gradcheck(lambda *parts: cosine(parts[:2], parts[2:]), tensors)
 
 
 def exact(method, task):
@@ -149,10 +151,10 @@ def test_the_meta_loss_is_that_of_copies_that_really_stepped(task):
     model, inputs, objective = exact(MetaTrained(inner_step_size=0.02), task)
     rng, losses = np.random.default_rng(0), []
     for tokens, label in zip(inputs, [5, 0, 2, 3], strict=True):
-        own = replace(model, network=copy.deepcopy(model.network))
-        own.mlm_losses([[tokens]], [rng]).sum().backward()
-        torch.optim.SGD(own.network.shared_parameters(), 0.02).step()
-        losses.append(own.task_loss([tokens], [label]))
+        stepped = replace(model, network=copy.deepcopy(model.network))
+        stepped.mlm_losses([[tokens]], [rng]).sum().backward()
+        torch.optim.SGD(stepped.network.shared_parameters(), 0.02).step()
+        losses.append(stepped.task_loss([tokens], [label]))
     assert_close(objective()[1]["loss"], torch.stack(losses).mean())
 
 
@@ -188,11 +190,13 @@ def test_an_epoch_holds_every_example_once(lengths, size):
 def test_only_the_adapter_can_tag_a_word_by_its_domain(models, tmp_path, method, low, high):
     """With attention switched off, no word can see the one that names the domain."""
     tags = {"pool": "ABABA", "oven": "BABAB"}
-    lines = [f"{name} the is the is,{' '.join(own)}\n" for name, own in tags.items()]
+    lines = [f"{name} the is the is,{' '.join(row)}\n" for name, row in tags.items()]
     (path := tmp_path / "words.csv").write_text("tokens,tags\n" + "".join(lines) * 10)
-    task, own = Custom(model=models["bert"], train=str(path), test=str(path)), trainer()
-    tuner = method(lr=0.01, diagnosed=0).learner(task, own, 120)
+    task, fitter = Custom(model=models["bert"], train=str(path), test=str(path)), trainer()
+    tuner = method(lr=0.01, diagnosed=0).learner(task, fitter, 120)
     for name, weight in tuner.model.network.named_parameters():
         if "attention.output.dense" in name:
             weight.requires_grad_(False).zero_()
-    assert low <= fit(own, tuner, 120, evaluations=0).final_scores()["shifted"]["accuracy"] <= high
+    assert (
+        low <= fit(fitter, tuner, 120, evaluations=0).final_scores()["shifted"]["accuracy"] <= high
+    )

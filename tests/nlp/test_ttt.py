@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from nlp_ttt.adaptation.adapters import Choice, Separately, Together
+from nlp_ttt.adaptation.adapters import Choice, LowRankAdapter, PlainAdapter
 from nlp_ttt.adaptation.retrieval import Retriever
 from nlp_ttt.diagnosis import MASKINGS, PROBE_STEP_SIZE, examine
 from nlp_ttt.methods.finetune import FineTune
@@ -18,18 +18,18 @@ from support import DEVICES, assert_close, fit, resumed_history, train, trainer
 
 def real_steps(method, model, groups, size):
     """A copy of the model after SGD on the library's own MLM loss, averaged over `groups`."""
-    own = replace(model, network=copy.deepcopy(model.network).eval())
+    stepped = replace(model, network=copy.deepcopy(model.network).eval())
     rngs = model.rngs([group[0] for group in groups])
-    optimizer = torch.optim.SGD(own.network.shared_parameters(method.weights == "norms"), size)
+    optimizer = torch.optim.SGD(stepped.network.shared_parameters(method.weights == "norms"), size)
     for _ in range(method.test_steps):
         optimizer.zero_grad()
         for group, rng in zip(groups, rngs, strict=True):
             masked = model.tokenizer.mask([group * method.maskings], [rng])
             labels = torch.full_like(masked.inputs["input_ids"], IGNORED)
             labels.view(-1)[masked.positions[0]] = masked.targets[0]
-            (own.network.language(**masked.inputs, labels=labels).loss / len(groups)).backward()
+            (stepped.network.language(**masked.inputs, labels=labels).loss / len(groups)).backward()
         optimizer.step()
-    return own
+    return stepped
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -48,13 +48,13 @@ def test_low_rank_steps_equal_real_ones(models, toy_tasks, family, method, kind,
         replace(toy_tasks[kind], model=models[family]), trainer(device=device), 1
     )
     model, sizes = tuner.model, (0.01, 0.05)
-    adapter = Separately(method, model, tuner.inputs["train"])
+    adapter = LowRankAdapter(method, model, tuner.inputs["train"])
     groups = adapter._groups([*tuner.inputs["source"][:2], *tuner.inputs["shifted"][:2]])
     before = copy.deepcopy(model.network.state_dict())
     fast = adapter.logits(groups, sizes)
     assert_close(model.network.state_dict(), before, tolerance=0)
     for size, logits in zip(sizes, fast, strict=True):
-        plain = [real_steps(method, model, [own], size).logits(own[:1])[0] for own in groups]
+        plain = [real_steps(method, model, [group], size).logits(group[:1])[0] for group in groups]
         assert_close(logits, plain)
     assert (torch.cat(fast[0]) - torch.cat(fast[1])).abs().mean() > 1e-4
 
@@ -66,17 +66,17 @@ def tuner(toy_tasks):
 
 def test_a_batch_takes_one_step_together_and_is_then_forgotten(tuner):
     method, inputs = TTT(arrival=3, maskings=64, test_steps=2), tuner.inputs["shifted"][:5]
-    answers = Together(method, tuner.model, []).answer(inputs, Choice(0.05))
+    answers = PlainAdapter(method, tuner.model, []).answer(inputs, Choice(0.05))
     plain = [
-        real_steps(method, tuner.model, [[own] for own in unit], 0.05).predict(unit)
+        real_steps(method, tuner.model, [[tokens] for tokens in unit], 0.05).predict(unit)
         for unit in (inputs[:3], inputs[3:])
     ]
-    assert [own.prediction for own in answers] == pytest.approx(plain[0] + plain[1], abs=1e-5)
+    assert [answer.prediction for answer in answers] == pytest.approx(plain[0] + plain[1], abs=1e-5)
 
 
 def test_without_reset_each_step_builds_on_the_last(tuner):
     method, (first, second) = TTT(reset=False, maskings=1), tuner.inputs["shifted"][:2]
-    _, answer = Together(method, tuner.model, []).answer([first, second], Choice(0.05))
+    _, answer = PlainAdapter(method, tuner.model, []).answer([first, second], Choice(0.05))
     twice = real_steps(method, real_steps(method, tuner.model, [[first]], 0.05), [[second]], 0.05)
     assert [answer.prediction] == pytest.approx(twice.predict([second]), abs=1e-5)
 
@@ -84,20 +84,22 @@ def test_without_reset_each_step_builds_on_the_last(tuner):
 def test_tent_lowers_entropy_by_moving_only_the_norms_on_either_path(toy_tasks):
     tuner = train(FineTune(), toy_tasks["classification"], 2)[0]
     method, model, inputs = Tent(arrival=1), tuner.model, tuner.inputs["shifted"][:1]
-    adapter = Together(method, model, [])
+    adapter = PlainAdapter(method, model, [])
     adapter.answer(inputs, Choice(0.1))
-    before, after = (method.test_losses(own, [inputs], []) for own in (model, adapter.moving))
+    before, after = (
+        method.test_losses(version, [inputs], []) for version in (model, adapter.moving)
+    )
     assert after < before
     pairs = zip(model.network.named_parameters(), adapter.moving.network.parameters(), strict=True)
     assert {"LayerNorm" in name for (name, old), new in pairs if not old.equal(new)} == {True}
-    (fast,) = Separately(method, model, []).logits([inputs], [0.1])
+    (fast,) = LowRankAdapter(method, model, []).logits([inputs], [0.1])
     assert_close(fast, adapter.moving.logits(inputs))
 
 
 def adapt(method, tuner):
-    own = trainer()
-    stream, steps = method.test_phase(tuner, own)
-    history = fit(own, stream, steps, evaluations=0)
+    fitter = trainer()
+    stream, steps = method.test_phase(tuner, fitter)
+    history = fit(fitter, stream, steps, evaluations=0)
     return list(stream.outputs(0)["predictions"]), history
 
 
@@ -113,8 +115,8 @@ def test_no_step_gives_the_unadapted_predictions(tuner, method):
 
 @pytest.mark.parametrize("retrieval", ["none", "bm25", "embedding", "random"])
 def test_test_labels_order_and_batching_change_no_prediction(task, retrieval, monkeypatch):
-    def predictions(own):
-        rows, _ = adapt(TTT(retrieval=retrieval, maskings=1), train(FineTune(), own, 2)[0])
+    def predictions(version):
+        rows, _ = adapt(TTT(retrieval=retrieval, maskings=1), train(FineTune(), version, 2)[0])
         return {row["text"]: row["prediction"] for row in rows}
 
     first, other = predictions(task), replace(task)
@@ -129,7 +131,7 @@ def test_test_labels_order_and_batching_change_no_prediction(task, retrieval, mo
 def test_the_step_size_is_the_best_on_source_validation(tuner, arrival):
     sizes, method = (0.001, 0.3, 0.03), TTT(arrival=arrival, maskings=1)
     alone = {
-        own: adapt(replace(method, step_sizes=(own,)), tuner)[1].final_scores() for own in sizes
+        size: adapt(replace(method, step_sizes=(size,)), tuner)[1].final_scores() for size in sizes
     }
     best = max(sizes, key=lambda size: alone[size]["validation"]["pearson"])
     assert adapt(replace(method, step_sizes=sizes), tuner)[1].final_scores() == alone[best]
@@ -169,13 +171,16 @@ def test_retrieval_finds_like_texts_once_each(tuner):
     texts = ["the pool is closed", "the pool is closed", "show your ticket", "the pool is open"]
     encode = tuner.model.tokenizer.encode
     source, (query, stranger) = (
-        encode([(own,) for own in texts]),
+        encode([(text,) for text in texts]),
         encode([("closed pool",), ("oven",)]),
     )
 
     def found(kind, count, wanted):
         neighbours = Retriever(kind, count, tuner.model, source).neighbours(wanted)
-        return [[own is text for text in (*source, wanted)].index(True) for own in neighbours]
+        return [
+            [neighbour is text for text in (*source, wanted)].index(True)
+            for neighbour in neighbours
+        ]
 
     assert found("bm25", 3, query) == [1, 3, 4]
     assert found("bm25", 1, stranger) == [4]
@@ -190,7 +195,11 @@ def test_the_stream_resumes_exactly(tuner, tmp_path, method, at, monkeypatch):
     method = replace(method, step_sizes=(0.01, 0.03))
     steps = method.test_phase(tuner, trainer())[1]
     resumed = resumed_history(
-        lambda own: method.test_phase(tuner, own)[0], steps, at, tmp_path / "state", evaluations=0
+        lambda fresh: method.test_phase(tuner, fresh)[0],
+        steps,
+        at,
+        tmp_path / "state",
+        evaluations=0,
     )
     assert resumed.records == adapt(method, tuner)[1].records
 
@@ -199,8 +208,8 @@ def test_the_stream_resumes_exactly(tuner, tmp_path, method, at, monkeypatch):
 def test_bf16_adapts_as_fp32_does(task, device):
     def logits(precision):
         tuner = method.learner(task, trainer(precision=precision, device=device), 1)
-        groups = [[own] for own in tuner.inputs["source"]]
-        return map(torch.cat, Separately(method, tuner.model, []).logits(groups, (0, 0.05)))
+        groups = [[tokens] for tokens in tuner.inputs["source"]]
+        return map(torch.cat, LowRankAdapter(method, tuner.model, []).logits(groups, (0, 0.05)))
 
     method = TTT(test_steps=2)
     (unadapted, exact), (_, rounded) = logits("fp32"), logits("bf16")
@@ -213,16 +222,18 @@ def test_per_example_cosines_equal_those_of_real_gradients(models, toy_tasks, fa
     tuner = FineTune().learner(replace(toy_tasks[kind], model=models[family]), trainer(), 1)
     model, inputs = tuner.model, tuner.inputs["shifted"][:3]
     labels = tuner.data.splits["shifted"].labels[:3]
-    tables = [own.weight for own in model.network.modules() if isinstance(own, torch.nn.Embedding)]
+    tables = [
+        layer.weight for layer in model.network.modules() if isinstance(layer, torch.nn.Embedding)
+    ]
     shared = model.network.shared_parameters()
-    inner = [own for own in shared if not any(own is table for table in tables)]
+    inner = [weight for weight in shared if not any(weight is table for table in tables)]
     for tokens, label, found in zip(inputs, labels, examine(model, inputs, labels).T, strict=True):
         language = model.mlm_losses([[tokens] * MASKINGS], model.rngs([tokens])).sum()
         losses = language, model.task_loss([tokens], [label])
         for weights, cosine in zip((inner, shared), (found[1], found[0]), strict=True):
             first, second = (
-                torch.cat([g.flatten() for g in torch.autograd.grad(own, weights, None, True)])
-                for own in losses
+                torch.cat([g.flatten() for g in torch.autograd.grad(loss, weights, None, True)])
+                for loss in losses
             )
             assert_close(cosine, torch.cosine_similarity(first, second, dim=0), 1e-4)
         expected = -PROBE_STEP_SIZE * (first @ second).item()

@@ -37,9 +37,12 @@ class Diagnosis:
         self._indices = {
             name: hold_out(range(len(inputs[name])), size)[1] for name in data.tested if size
         }
-        self._inputs = {name: [inputs[name][i] for i in own] for name, own in self._indices.items()}
+        self._inputs = {
+            name: [inputs[name][i] for i in indices] for name, indices in self._indices.items()
+        }
         self._labels = {
-            name: [data.splits[name].labels[i] for i in own] for name, own in self._indices.items()
+            name: [data.splits[name].labels[i] for i in indices]
+            for name, indices in self._indices.items()
         }
         self._pretrained_losses = self._mlm_losses()
 
@@ -83,8 +86,8 @@ class Diagnosis:
         return found
 
     def _mlm_losses(self) -> dict[str, float]:
-        inputs = self._inputs.items()
-        return {name: float(np.mean(self._model.own_mlm_losses(own))) for name, own in inputs}
+        losses = self._model.own_mlm_losses
+        return {name: float(np.mean(losses(inputs))) for name, inputs in self._inputs.items()}
 
     @cached_property
     def _losses(self) -> dict[str, float]:
@@ -95,10 +98,10 @@ class Diagnosis:
         tables = {}
         for name, inputs in self._inputs.items():
             tables[name] = np.zeros((3, len(inputs)))
-            lengths = [len(own.ids) for own in inputs]
+            lengths = [len(tokens.ids) for tokens in inputs]
             for batch in length_batches(lengths, KEPT_TOKENS // (MASKINGS + 1)):
-                own = [inputs[i] for i in batch], [self._labels[name][i] for i in batch]
-                tables[name][:, batch] = examine(self._model, *own).cpu().numpy()
+                examples = [inputs[i] for i in batch], [self._labels[name][i] for i in batch]
+                tables[name][:, batch] = examine(self._model, *examples).cpu().numpy()
         return tables
 
 
@@ -107,12 +110,17 @@ def examine(model: TextModel, inputs: Sequence[Tokens], labels: Sequence[Any]) -
     """`[3, examples]`: the cosine, the same without embeddings, and what a small MLM step really
     does to the task loss. A cosine is NaN where either gradient is zero."""
     model.network.eval()
-    copies, groups = PerExample(model.network, len(inputs)), [[own] * MASKINGS for own in inputs]
+    copies, groups = (
+        PerExample(model.network, len(inputs)),
+        [[tokens] * MASKINGS for tokens in inputs],
+    )
     exact = replace(model, autocast=nullcontext)  # The probe's effect is below bf16's resolution.
 
     def task_losses() -> Tensor:
         pairs = zip(exact.logits(inputs), labels, strict=True)
-        return torch.stack([model.problem.row_losses(own, [label]).mean() for own, label in pairs])
+        return torch.stack(
+            [model.problem.row_losses(logits, [label]).mean() for logits, label in pairs]
+        )
 
     with copies.stepped({}, 0):
         language = copies.gradient(partial(exact.mlm_losses, groups, model.rngs(inputs)))

@@ -50,8 +50,8 @@ class Tallied(evaluate.Metric, ABC):
             return new - old
 
         draws = (rng.integers(count, size=count) for _ in range(_RESAMPLES))
-        gains = [gain(np.bincount(drawn, minlength=count).astype(float)) for drawn in draws]
-        low, high = np.percentile(gains, [2.5, 97.5])
+        resampled = [gain(np.bincount(drawn, minlength=count).astype(float)) for drawn in draws]
+        low, high = np.percentile(resampled, [2.5, 97.5])
         return {"gain": gain(np.ones(count)), "gain_low": low, "gain_high": high}
 
 
@@ -62,7 +62,7 @@ class Correlations(Tallied):
 
     def tally(self, predictions: Sequence[Any], references: Sequence[Any]) -> Array:
         # Moved to start at zero, so that a constant side sums to exactly nothing.
-        x, y = (np.asarray(own, float) - own[0] for own in (predictions, references))
+        x, y = (np.asarray(side, float) - side[0] for side in (predictions, references))
         return np.column_stack([np.ones(len(x)), x, y, x * x, y * y, x * y])
 
     def from_totals(self, totals: Array) -> dict[str, float]:
@@ -107,7 +107,7 @@ class Tags(Tallied):
 
     def tally(self, predictions: Sequence[Any], references: Sequence[Any]) -> Array:
         pairs = zip(predictions, references, strict=True)
-        return np.array([(np.equal(own, true).sum(), len(true)) for own, true in pairs])
+        return np.array([(np.equal(found, true).sum(), len(true)) for found, true in pairs])
 
     def from_totals(self, totals: Array) -> dict[str, float]:
         return {"accuracy": float(totals[0] / totals[1])}
@@ -120,7 +120,7 @@ class Spans(Tallied):
 
     def tally(self, predictions: Sequence[Any], references: Sequence[Any]) -> Array:
         pairs = zip(map(spans, predictions), map(spans, references), strict=True)
-        return np.array([(len(own & true), len(own), len(true)) for own, true in pairs])
+        return np.array([(len(found & true), len(found), len(true)) for found, true in pairs])
 
     def from_totals(self, totals: Array) -> dict[str, float]:
         right, predicted, true = totals

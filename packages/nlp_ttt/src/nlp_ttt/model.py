@@ -44,7 +44,7 @@ class TextModel:
             logits = self.network(self.tokenizer.pad(inputs))
         if not self.problem.by_word:
             return list(logits.split(1))
-        places = [row * logits.shape[1] + own.words for row, own in enumerate(inputs)]
+        places = [row * logits.shape[1] + tokens.words for row, tokens in enumerate(inputs)]
         return list(logits.flatten(0, 1)[np.concatenate(places)].split(list(map(len, places))))
 
     def mlm_losses(self, groups: Sequence[Sequence[Tokens]], rngs: Sequence[Generator]) -> Tensor:
@@ -66,25 +66,25 @@ class TextModel:
             return [-loss for loss in self.own_mlm_losses(inputs)]
         return self.each(
             inputs,
-            lambda batch: [own.softmax(1).amax(1).min().item() for own in self.logits(batch)],
+            lambda batch: [logits.softmax(1).amax(1).min().item() for logits in self.logits(batch)],
         )
 
     def own_mlm_losses(self, inputs: Sequence[Tokens]) -> list[float]:
         """Each input's loss on one masking, which is always the same."""
 
         def losses(batch: list[Tokens]) -> list[float]:
-            return self.mlm_losses([[own] for own in batch], self.rngs(batch)).tolist()
+            return self.mlm_losses([[tokens] for tokens in batch], self.rngs(batch)).tolist()
 
         return self.each(inputs, losses)
 
     def rngs(self, inputs: Sequence[Tokens]) -> list[Generator]:
-        return [content_rng(self.seed, own) for own in inputs]
+        return [content_rng(self.seed, tokens) for tokens in inputs]
 
     @torch.no_grad()
     def each(self, inputs: Sequence[Tokens], read: Callable[[list[Tokens]], list[T]]) -> list[T]:
         """`read` for every input, without dropout, in batches of like length."""
         self.network.eval()
         found: dict[int, T] = {}
-        for batch in length_batches([len(own.ids) for own in inputs], _BATCH_TOKENS):
+        for batch in length_batches([len(tokens.ids) for tokens in inputs], _BATCH_TOKENS):
             found.update(zip(batch, read([inputs[index] for index in batch]), strict=True))
         return [found[index] for index in range(len(inputs))]

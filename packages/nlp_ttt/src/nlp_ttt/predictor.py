@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from nlp_ttt.adaptation.adapters import Adapter, Choice, adapter_for
+from nlp_ttt.adaptation.adapters import Adapter, Choice
 from nlp_ttt.heads import Weights
 from nlp_ttt.methods.finetune import FineTune
 from nlp_ttt.methods.testtime import TestTimeMethod
@@ -38,10 +38,12 @@ class Predictor:
         checked = [self._checked(text, index) for index, text in enumerate(texts)]
         if not self._model.problem.by_word:
             return self._predict(checked, adapt)
-        cuts = [list(pairwise(own)) for own in self._model.tokenizer.cuts(checked)]
-        pieces = [words[a:b] for words, own in zip(checked, cuts, strict=True) for a, b in own]
+        cuts = [list(pairwise(edges)) for edges in self._model.tokenizer.cuts(checked)]
+        pieces = [
+            words[a:b] for words, ranges in zip(checked, cuts, strict=True) for a, b in ranges
+        ]
         tags = iter(self._predict(pieces, adapt))
-        return [[tag for _ in own for tag in next(tags)] for own in cuts]
+        return [[tag for _ in ranges for tag in next(tags)] for ranges in cuts]
 
     def _predict(self, texts: list[Text], adapt: bool) -> list[Any]:
         inputs = self._model.tokenizer.encode(texts)
@@ -74,5 +76,5 @@ def load(run: Path | str, device: str = "cpu", plugins: Iterable[Plugin] = ()) -
     segments, phase = saved.state.get("segments", 2), saved.state.get(TEST_PHASE)
     if not phase or not isinstance(saved.method, TestTimeMethod):
         return Predictor(model, segments)
-    adapter = adapter_for(saved.method, model, model.tokenizer.encode(phase["source_texts"]))
+    adapter = saved.method.adapter(model, model.tokenizer.encode(phase["source_texts"]))
     return Predictor(model, segments, (adapter, Choice(*phase["choice"])))

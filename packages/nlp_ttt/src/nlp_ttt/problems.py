@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from nlp_ttt import metrics
+import nlp_ttt.metrics as metrics
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Problem(ABC):
 
     def description(self) -> dict[str, Any]:
         """What a checkpoint keeps, and `described` reads."""
-        kind = next(name for name, own in KINDS.items() if own is type(self))
+        kind = next(name for name, problem in KINDS.items() if problem is type(self))
         return {"kind": kind, "classes": self.classes, "main_metric": self.main_metric}
 
 
@@ -116,7 +116,7 @@ class Tagging(Classification):
         return [self.classes[index] for index in logits.argmax(dim=1).tolist()]
 
     def error(self, prediction: Any, label: Any) -> float:
-        return sum(own != true for own, true in zip(prediction, label, strict=True))
+        return sum(tag != true for tag, true in zip(prediction, label, strict=True))
 
     def scored(self, labels: Sequence[Any]) -> list[Any]:
         return [list(map(str, tags)) for tags in labels]

@@ -83,7 +83,7 @@ class TextTask(Task, ABC):
             raise UsageError(
                 f"max_length must be at most {longest} for {self.model}, not {self.max_length}."
             )
-        parts: dict[str, Any] = {name: own[:2] for name, own in self.data.splits.items()}
+        parts: dict[str, Any] = {name: split[:2] for name, split in self.data.splits.items()}
         parts["unlabelled"] = self.data.unlabelled
         digests = {
             name: hashlib.sha256(json.dumps(part).encode()).hexdigest()[:16]
@@ -126,7 +126,7 @@ def _in_pieces(split: Split, tokenizer: Tokenizer) -> Split:
     cuts = tokenizer.cuts(split.texts)
     pieces = Split.of(
         (words[start:stop], tags[start:stop])
-        for (words, tags), own in zip(split.examples, cuts, strict=True)
-        for start, stop in pairwise(own)
+        for (words, tags), edges in zip(split.examples, cuts, strict=True)
+        for start, stop in pairwise(edges)
     )
-    return pieces._replace(cut=sum(len(own) > 2 for own in cuts))
+    return pieces._replace(cut=sum(len(edges) > 2 for edges in cuts))

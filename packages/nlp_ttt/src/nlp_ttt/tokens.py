@@ -59,21 +59,21 @@ class Tokenizer:
     def encode(self, texts: Sequence[Text]) -> list[Tokens]:
         return [
             Tokens(
-                np.array(own.ids, np.int32),
-                np.array(own.type_ids, np.int8),
-                np.flatnonzero(np.logical_not(own.special_tokens_mask)),
-                _word_starts(own.word_ids if self._by_word else []),
-                bool(own.overflowing),
+                np.array(encoding.ids, np.int32),
+                np.array(encoding.type_ids, np.int8),
+                np.flatnonzero(np.logical_not(encoding.special_tokens_mask)),
+                _word_starts(encoding.word_ids if self._by_word else []),
+                bool(encoding.overflowing),
             )
-            for own in self._encodings(texts, truncation=True, max_length=self._max_length)
+            for encoding in self._encodings(texts, truncation=True, max_length=self._max_length)
         ]
 
     def cuts(self, sentences: Sequence[Text]) -> list[list[int]]:
         """For each sentence, the word at which each piece that fits begins, and then its length."""
         room, found = self._max_length - self._tokenizer.num_special_tokens_to_add(), []
-        for own in self._encodings(sentences, add_special_tokens=False, verbose=False):
+        for encoding in self._encodings(sentences, add_special_tokens=False, verbose=False):
             cuts, used = [0], 0
-            for word, size in enumerate(sizes := np.bincount(own.word_ids).tolist()):
+            for word, size in enumerate(sizes := np.bincount(encoding.word_ids).tolist()):
                 if used and used + size > room:
                     cuts.append(word)
                     used = 0
@@ -93,34 +93,34 @@ class Tokenizer:
 
     def _visible(self, sentences: Sequence[Text]) -> list[list[str]]:
         """A word of control characters has no token to carry its tag, so it reads as `?`."""
-        odd = {word for own in sentences for word in own if not word.isalnum()}
+        odd = {word for words in sentences for word in words if not word.isalnum()}
         blank = {word for word in odd if not self._tokenizer.tokenize(word)}
-        return [["?" if word in blank else word for word in own] for own in sentences]
+        return [["?" if word in blank else word for word in words] for words in sentences]
 
     def pad(self, inputs: Sequence[Tokens]) -> dict[str, Tensor]:
         """The keyword arguments of a model."""
         columns = {
-            "input_ids": _padded([own.ids for own in inputs], self._tokenizer.pad_token_id),
-            "attention_mask": _padded([np.ones_like(own.ids) for own in inputs], 0),
+            "input_ids": _padded([tokens.ids for tokens in inputs], self._tokenizer.pad_token_id),
+            "attention_mask": _padded([np.ones_like(tokens.ids) for tokens in inputs], 0),
         }
         if self._has_segments:
-            columns["token_type_ids"] = _padded([own.segments for own in inputs], 0)
+            columns["token_type_ids"] = _padded([tokens.segments for tokens in inputs], 0)
         return {name: self._tensor(values) for name, values in columns.items()}
 
     def mask(self, groups: Sequence[Sequence[Tokens]], rngs: Sequence[Generator]) -> Masked:
         """Corrupt every input as BERT does, each group with a generator of its own."""
-        length = max(len(own.ids) for group in groups for own in group)
+        length = max(len(tokens.ids) for group in groups for tokens in group)
         corrupted: list[Tokens] = []
         positions, targets = [], []
         for group, rng in zip(groups, rngs, strict=True):
-            own_positions, own_targets = [], []
-            for own in group:
-                changed, chosen = self.corrupt(own, rng)
-                own_positions.append(len(corrupted) * length + chosen)
-                own_targets.append(own.ids[chosen])
+            group_positions, group_targets = [], []
+            for tokens in group:
+                changed, chosen = self.corrupt(tokens, rng)
+                group_positions.append(len(corrupted) * length + chosen)
+                group_targets.append(tokens.ids[chosen])
                 corrupted.append(changed)
-            positions.append(np.concatenate(own_positions))
-            targets.append(np.concatenate(own_targets))
+            positions.append(np.concatenate(group_positions))
+            targets.append(np.concatenate(group_targets))
         wanted = (_padded(positions, 0), _padded(targets, IGNORED))
         return Masked(self.pad(corrupted), *map(self._tensor, wanted))
 
@@ -180,6 +180,6 @@ def _word_starts(word_ids: list[int | None]) -> NDArray[Any]:
 
 def _padded(rows: Sequence[NDArray[Any]], filler: int) -> NDArray[Any]:
     table = np.full((len(rows), max(map(len, rows))), filler, dtype=np.int64)
-    for own, row in zip(table, rows, strict=True):
-        own[: len(row)] = row
+    for padded, row in zip(table, rows, strict=True):
+        padded[: len(row)] = row
     return table

@@ -1,10 +1,8 @@
 """The two ways to take a test-time method's steps. Neither is ever given a label.
 
-`Separately` is the fast one, for examples that arrive singly and start afresh. `Together` takes
-real SGD steps on a copy of the network, for batches and for weights that are never reset.
+`LowRankAdapter` is the fast one, for examples that arrive singly and start afresh. `PlainAdapter`
+takes real SGD steps on a copy of the network, for batches and for weights that are never reset.
 """
-
-from __future__ import annotations
 
 import copy
 import math
@@ -12,18 +10,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from nlp_ttt.adaptation.lowrank import Gradient, PerExample, added
 from nlp_ttt.adaptation.retrieval import Retriever
+from nlp_ttt.adaptation.rule import StepRule
 from nlp_ttt.model import TextModel
 from nlp_ttt.tokens import Tokens, length_batches
-
-if TYPE_CHECKING:
-    from nlp_ttt.methods.testtime import TestTimeMethod
 
 # Each token's activations and gradients are kept until its example is predicted.
 KEPT_TOKENS = 1024
@@ -41,13 +37,10 @@ class Answer(NamedTuple):
     adapted: bool
 
 
-def adapter_for(method: TestTimeMethod, model: TextModel, source: Sequence[Tokens]) -> Adapter:
-    """`source` is the training texts, for retrieval."""
-    return method.adapter_class(method, model, source)
-
-
 class Adapter(ABC):
-    def __init__(self, method: TestTimeMethod, model: TextModel, source: Sequence[Tokens]) -> None:
+    """`source` is the training texts, for retrieval."""
+
+    def __init__(self, method: StepRule, model: TextModel, source: Sequence[Tokens]) -> None:
         self.method, self.model = method, model
         self._retriever = None
         if method.retrieval != "none":
@@ -59,11 +52,11 @@ class Adapter(ABC):
 
     def _groups(self, inputs: Sequence[Tokens]) -> list[list[Tokens]]:
         retriever = self._retriever
-        return [[own, *(retriever.neighbours(own) if retriever else ())] for own in inputs]
+        return [[tokens, *(retriever.neighbours(tokens) if retriever else ())] for tokens in inputs]
 
     def _batches(self, groups: list[list[Tokens]], passes: int) -> list[list[int]]:
         rows = max(1, passes * self.method.rows_per_example)
-        lengths = [max(len(own.ids) for own in group) for group in groups]
+        lengths = [max(len(tokens.ids) for tokens in group) for group in groups]
         return list(length_batches(lengths, KEPT_TOKENS // rows))
 
 
@@ -72,7 +65,7 @@ def _confidences(model: TextModel, inputs: Sequence[Tokens], *choices: Choice) -
     return model.confidences(inputs) if gated else [0.0] * len(inputs)
 
 
-class Separately(Adapter):
+class LowRankAdapter(Adapter):
     def answer(self, inputs: Sequence[Tokens], choice: Choice) -> list[Answer]:
         return self.answers(inputs, [choice])[0]
 
@@ -80,21 +73,26 @@ class Separately(Adapter):
         """`answer` for each of `choices`, which share what work they can."""
         model, sizes = self.model, list(dict.fromkeys(choice.step_size for choice in choices))
         confidences = _confidences(model, inputs, *choices)
-        opens = [[own <= choice.threshold for own in confidences] for choice in choices]
+        opens = [
+            [confidence <= choice.threshold for confidence in confidences] for choice in choices
+        ]
         gates = list(enumerate(zip(*opens, strict=True)))
         found: dict[tuple[int, float | None], Any] = {}
-        left = [index for index, own in gates if not all(own)]
+        left = [index for index, gate in gates if not all(gate)]
         for index, prediction in zip(left, model.predict([inputs[i] for i in left]), strict=True):
             found[index, None] = prediction
-        chosen = [index for index, own in gates if any(own)]
+        chosen = [index for index, gate in gates if any(gate)]
         groups = self._groups([inputs[index] for index in chosen])
         for batch in self._batches(groups, self.method.test_steps):
             by_size = self.logits([groups[place] for place in batch], sizes)
             for size, logits in zip(sizes, by_size, strict=True):
-                for place, own in zip(batch, logits, strict=True):
-                    found[chosen[place], size] = model.problem.decode(own)
+                for place, adapted in zip(batch, logits, strict=True):
+                    found[chosen[place], size] = model.problem.decode(adapted)
         return [
-            [Answer(found[i, choice.step_size if own else None], own) for i, own in enumerate(gate)]
+            [
+                Answer(found[i, choice.step_size if is_open else None], is_open)
+                for i, is_open in enumerate(gate)
+            ]
             for choice, gate in zip(choices, opens, strict=True)
         ]
 
@@ -122,12 +120,13 @@ class Separately(Adapter):
         return logits
 
 
-class Together(Adapter):
-    def __init__(self, method: TestTimeMethod, model: TextModel, source: Sequence[Tokens]) -> None:
+class PlainAdapter(Adapter):
+    def __init__(self, method: StepRule, model: TextModel, source: Sequence[Tokens]) -> None:
         super().__init__(method, model, source)
         self.moving = replace(model, network=copy.deepcopy(model.network).eval())
         self.weights, self._original = (
-            own.network.shared_parameters(method.weights == "norms") for own in (self.moving, model)
+            version.network.shared_parameters(method.weights == "norms")
+            for version in (self.moving, model)
         )
 
     @torch.no_grad()
@@ -145,9 +144,12 @@ class Together(Adapter):
         return answers
 
     def _answer_unit(self, inputs: Sequence[Tokens], choice: Choice) -> list[Answer]:
-        opens = [own <= choice.threshold for own in _confidences(self.moving, inputs, choice)]
+        opens = [
+            confidence <= choice.threshold
+            for confidence in _confidences(self.moving, inputs, choice)
+        ]
         chosen, left = (
-            [own for own, is_open in zip(inputs, opens, strict=True) if is_open == wanted]
+            [tokens for tokens, is_open in zip(inputs, opens, strict=True) if is_open == wanted]
             for wanted in (True, False)
         )
         unadapted = iter(self.moving.predict(left))
@@ -161,8 +163,8 @@ class Together(Adapter):
         """SGD on the mean of the examples' losses, summed a few at a time to bound memory."""
         with torch.enable_grad():
             for batch in self._batches(groups, 1):
-                own = [groups[i] for i in batch], [rngs[i] for i in batch]
-                losses = self.method.test_losses(self.moving, *own)
+                part = [groups[i] for i in batch], [rngs[i] for i in batch]
+                losses = self.method.test_losses(self.moving, *part)
                 (losses.sum() / len(groups)).backward(inputs=self.weights)
         for weight in self.weights:
             if weight.grad is not None:

@@ -1,9 +1,32 @@
 """A different SGD step for each example of a batch, without writing to the weights.
 
-If a linear layer saw inputs xₜ and its outputs had gradients gₜ, a step of size η turns it into
-x ↦ Wx + b − η Σₜ gₜ (xₜ·x + 1). So each example keeps its own xₜ and gₜ, and hooks add that sum to
-the shared layer's output. An embedding is a linear layer on one-hot inputs, and LayerNorm's
-gradient is two vectors. Nothing needs resetting, and no weight gradient is ever computed.
+A linear layer computes y = Wx + b at each token. Say that one example's loss L passed through it
+at tokens t = 1…T, with inputs xₜ and output gradients gₜ = ∂L/∂yₜ. By the chain rule,
+
+    ∂L/∂W = Σₜ gₜ xₜᵀ        ∂L/∂b = Σₜ gₜ
+
+so the gradient of W has rank at most T. After a step of size η, the layer maps a new input x to
+
+    (W − η ∂L/∂W) x + (b − η ∂L/∂b)  =  Wx + b − η Σₜ gₜ (xₜ·x + 1).
+
+The first part is the shared layer's output, and the sum needs only the example's `Factors`, xₜ and
+gₜ. Hooks add it, so no matrix of the size of W is formed and nothing needs resetting. The other
+layers follow from the same rule:
+
+    embedding, y = E[i]         is linear in a one-hot input:   y − η Σₜ gₜ [iₜ = i]
+    LayerNorm, y = γ ⊙ n + β    with n the normalised input:    y − η (n ⊙ Σₜ gₜ ⊙ nₜ + Σₜ gₜ)
+
+The MLM head's decoder, z = Eh + c, usually shares E with the word embeddings. With its inputs hₛ
+and output gradients eₛ at the masked positions s, E's gradient has two parts, and each use of E
+feels the other's too:
+
+    the embedding of word i     also moves by    −η Σₛ eₛ[i] hₛ
+    the logit of word v         also moves by    −η Σₜ [iₜ = v] (gₜ·h)
+
+A second step, or a second use of a layer, appends terms to these sums. The inner product of two
+gradients, with factors (xₜ, gₜ) and (aᵤ, dᵤ), needs no matrix either:
+
+    Σᵤ dᵤ · Σₜ gₜ (xₜ·aᵤ + 1)
 
 Every tensor here is `[examples, tokens, size]`, where an example's tokens span all of its rows.
 """
@@ -100,8 +123,12 @@ class PerExample:
                 if isinstance(layer, nn.LayerNorm):
                     products = [inputs * scale + gradients * bias for scale, bias in second[layer]]
                 else:
-                    products = [gradients * own for own in self._changes(layer, inputs, second)]
-                total = torch.stack([own.float().sum(dim=(1, 2)) for own in products]).sum(dim=0)
+                    products = [
+                        gradients * change for change in self._changes(layer, inputs, second)
+                    ]
+                total = torch.stack([product.float().sum(dim=(1, 2)) for product in products]).sum(
+                    dim=0
+                )
                 inner = not isinstance(layer, nn.Embedding) and layer is not self._decoder
                 sums.append(torch.stack([total, total * inner]))
         return torch.stack(sums).sum(dim=0)

@@ -17,7 +17,7 @@ Scorer = Callable[[Tokens], NDArray[np.floating]]
 class Retriever:
     def __init__(self, kind: str, count: int, model: TextModel, source: Sequence[Tokens]) -> None:
         self._count = count
-        self._texts = list({own.ids.tobytes(): own for own in source}.values())
+        self._texts = list({tokens.ids.tobytes(): tokens for tokens in source}.values())
         self._score = {"bm25": _bm25, "embedding": _cosine, "random": _random}[kind](
             model, self._texts
         )

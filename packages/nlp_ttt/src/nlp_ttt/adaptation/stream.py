@@ -1,22 +1,17 @@
 """The test phase: try each setting on source validation data, then meet the test sets once."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nlp_ttt.adaptation.adapters import Answer, Choice, Separately, Together, adapter_for
+from nlp_ttt.adaptation.adapters import Adapter, Answer, Choice, LowRankAdapter, PlainAdapter
 from nlp_ttt.methods.finetune import FineTuner
 from transferbench import Learner, Update, plots
 from transferbench.interfaces import Scores, Stateful
-
-if TYPE_CHECKING:
-    from nlp_ttt.methods.testtime import TestTimeMethod
 
 _SEPARATE_EXAMPLES = 64  # Between two chances to save a checkpoint.
 
@@ -38,12 +33,12 @@ class Stream(Learner):
     The stream sees labels in order to choose and to score. Its adapter sees only tokens.
     """
 
-    def __init__(self, method: TestTimeMethod, trained: FineTuner) -> None:
-        self.method, self.trained, self.data = method, trained, trained.task.data
-        self.adapter = adapter_for(method, trained.model, trained.inputs["train"])
+    def __init__(self, adapter: Adapter, trained: FineTuner) -> None:
+        self.adapter, self.method = adapter, adapter.method
+        self.trained, self.data = trained, trained.task.data
         self.choices = [
             Choice(size, threshold)
-            for size, threshold in product(sorted(method.step_sizes), self._thresholds())
+            for size, threshold in product(sorted(self.method.step_sizes), self._thresholds())
         ]
         self.best: int | None = None
         # By split, and on validation by choice. Each maps an example's index to its answer.
@@ -59,14 +54,18 @@ class Stream(Learner):
         if shares == [1]:
             return [math.inf]
         confidences = self.trained.model.confidences(self.trained.inputs["validation"])
-        return [float(np.quantile(confidences, own)) if own < 1 else math.inf for own in shares]
+        return [
+            float(np.quantile(confidences, share)) if share < 1 else math.inf for share in shares
+        ]
 
     def _plan(self) -> Iterator[Unit]:
         tried, tested = range(len(self.choices)), self.data.tested
         at_once = [tuple(tried)] if self.method.is_low_rank else [(index,) for index in tried]
-        passes: list[tuple[list[str], tuple[int, ...]]] = [(["validation"], own) for own in at_once]
+        passes: list[tuple[list[str], tuple[int, ...]]] = [
+            (["validation"], trying) for trying in at_once
+        ]
         mixed = self.method.order == "mixed"
-        passes += [(splits, ()) for splits in ([tested] if mixed else [[own] for own in tested])]
+        passes += [(splits, ()) for splits in ([tested] if mixed else [[name] for name in tested])]
         size = _SEPARATE_EXAMPLES if self.method.is_low_rank else self.method.arrival
         for splits, trying in passes:
             examples = self._ordered(splits)
@@ -77,11 +76,11 @@ class Stream(Learner):
         inputs = self.trained.inputs
         examples = [(name, index) for name in splits for index in range(len(inputs[name]))]
         if self.method.is_low_rank:  # Order changes nothing, so save on padding.
-            return sorted(examples, key=lambda own: len(inputs[own[0]][own[1]].ids))
+            return sorted(examples, key=lambda example: len(inputs[example[0]][example[1]].ids))
         order = np.random.default_rng(self.trained.model.seed).permutation(len(examples))
         examples = [examples[index] for index in order]
         if self.method.order == "by-label":
-            examples.sort(key=lambda own: self.data.splits[own[0]].labels[own[1]])
+            examples.sort(key=lambda example: self.data.splits[example[0]].labels[example[1]])
         return examples
 
     def update(self, step: int) -> Update:
@@ -90,9 +89,9 @@ class Stream(Learner):
             self.best = max(range(len(self.choices)), key=self._validation_score)
         choices = [self.choices[index] for index in unit.trying or (self.best or 0,)]
         inputs = [self.trained.inputs[name][index] for name, index in unit.examples]
-        if isinstance(adapter, Together) and unit.opens_a_pass:
+        if isinstance(adapter, PlainAdapter) and unit.opens_a_pass:
             adapter.reset()
-        if isinstance(adapter, Separately):
+        if isinstance(adapter, LowRankAdapter):
             by_choice = adapter.answers(inputs, choices)
         else:
             by_choice = [adapter.answer(inputs, choice) for choice in choices]
@@ -103,18 +102,19 @@ class Stream(Learner):
 
     def _validation_score(self, tried: int) -> float:
         problem, labels = self.data.problem, self.data.splits["validation"].labels
-        predictions = [own.prediction for own in self._answers("validation", tried)]
+        predictions = [answer.prediction for answer in self._answers("validation", tried)]
         value = problem.score(predictions, labels)[problem.main_metric]
         return value if math.isfinite(value) else -math.inf
 
     def _answers(self, name: str, tried: int | None = None) -> list[Answer]:
         if name == "validation" and tried is None:
             tried = self.best
-        return [Answer(*own) for _, own in sorted(self.answers[_key(name, tried)].items())]
+        return [Answer(*fields) for _, fields in sorted(self.answers[_key(name, tried)].items())]
 
     def _column(self, field: str) -> dict[str, list[Any]]:
         return {
-            name: [getattr(own, field) for own in self._answers(name)] for name in self.data.scored
+            name: [getattr(answer, field) for answer in self._answers(name)]
+            for name in self.data.scored
         }
 
     def evaluate(self) -> Sequence[Scores]:
@@ -167,7 +167,9 @@ class Stream(Learner):
 
     def _drifting_weights(self) -> list[Any]:
         adapter = self.adapter
-        return adapter.weights if isinstance(adapter, Together) and not self.method.reset else []
+        return (
+            adapter.weights if isinstance(adapter, PlainAdapter) and not self.method.reset else []
+        )
 
 
 def _key(split: str, tried: int | None) -> str:

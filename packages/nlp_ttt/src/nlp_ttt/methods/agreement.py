@@ -35,23 +35,23 @@ class Agreement(TestTimeMethod):
     def test_losses(
         self, model: TextModel, groups: Sequence[Sequence[Tokens]], rngs: Sequence[Generator]
     ) -> Tensor:
-        inputs = [own for group in groups for own in group]
-        own_rngs = [rng for group, rng in zip(groups, rngs, strict=True) for _ in group]
-        losses = list(map(disagreement, self.view_logits(model, inputs, own_rngs)))
+        inputs = [tokens for group in groups for tokens in group]
+        input_rngs = [rng for group, rng in zip(groups, rngs, strict=True) for _ in group]
+        losses = list(map(disagreement, self.view_logits(model, inputs, input_rngs)))
         return torch.stack(losses).view(len(groups), -1).mean(dim=1)
 
     def view_logits(
         self, model: TextModel, inputs: Sequence[Tokens], rngs: Sequence[Generator]
     ) -> list[Tensor]:
         """For each input, `[views, rows, outputs]`. Its first view is itself."""
-        views = [self._views(model, *own) for own in zip(inputs, rngs, strict=True)]
-        logits = iter(model.logits([view for own in views for view in own]))
-        return [torch.stack([next(logits) for _ in own]) for own in views]
+        views = [self._views(model, *pair) for pair in zip(inputs, rngs, strict=True)]
+        logits = iter(model.logits([view for of_input in views for view in of_input]))
+        return [torch.stack([next(logits) for _ in of_input]) for of_input in views]
 
     def _views(self, model: TextModel, tokens: Tokens, rng: Generator) -> list[Tokens]:
         orders = [tokens, swapped(tokens)] if self.swap else [tokens]
         masked = (orders[index % len(orders)] for index in range(self.masked_views))
-        return [*orders, *(model.tokenizer.corrupt(own, rng)[0] for own in masked)]
+        return [*orders, *(model.tokenizer.corrupt(tokens, rng)[0] for tokens in masked)]
 
 
 def consensus(logits: Tensor) -> Tensor:

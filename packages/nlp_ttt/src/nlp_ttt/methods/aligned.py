@@ -65,9 +65,11 @@ class AlignedTuner(FineTuner):
             yield self.method.objective(self.model, inputs, labels, rng)
             return
         masks = [self.model.tokenizer.mask([piece.inputs], [rng]) for piece in pieces]
-        selected = sum(own.targets.numel() for own in masks)
+        selected = sum(masked.targets.numel() for masked in masks)
         supervised = [partial(self._task_loss, piece) for piece in pieces]
-        language = [partial(self._mlm_loss, own, own.targets.numel() / selected) for own in masks]
+        language = [
+            partial(self._mlm_loss, masked, masked.targets.numel() / selected) for masked in masks
+        ]
         with torch.random.fork_rng(devices=[]):  # The second pass must draw the same dropout.
             alignment, task_slopes, mlm_slopes = self._cosine_and_slopes(supervised, language)
         for part in supervised:
@@ -99,7 +101,7 @@ class AlignedTuner(FineTuner):
         total = list(map(torch.zeros_like, shared))
         for part in parts:
             torch._foreach_add_(total, torch.autograd.grad(part(), shared))
-        return [own.requires_grad_() for own in total]
+        return [tensor.requires_grad_() for tensor in total]
 
     def _reward(self, loss: Tensor, slopes: Sequence[Tensor]) -> Tensor:
         shared = self.model.network.shared_parameters()
@@ -131,8 +133,8 @@ class _Cosine(torch.autograd.Function):
         half = len(tensors) // 2
         across, along = upstream / squares.sqrt().prod(), -upstream * value / squares
         return tuple(
-            (tensors[index - half] * across).addcmul_(own, along[index // half])
-            for index, own in enumerate(tensors)
+            (tensors[index - half] * across).addcmul_(tensor, along[index // half])
+            for index, tensor in enumerate(tensors)
         )
 
 

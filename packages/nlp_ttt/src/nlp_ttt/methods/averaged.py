@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from nlp_ttt.adaptation.adapters import Adapter, Separately
+from nlp_ttt.adaptation.adapters import Adapter, LowRankAdapter
 from nlp_ttt.methods.agreement import Agreement, consensus
 from nlp_ttt.task import TextTask
 from nlp_ttt.tokens import Tokens
@@ -15,7 +15,7 @@ from transferbench import UsageError, setting
 _ABOUT_GRADIENTS = ("test_steps", "weights", "arrival", "reset", "retrieval")
 
 
-class Averaging(Separately):
+class Averaging(LowRankAdapter):
     method: "Averaged"
 
     @torch.no_grad()
@@ -24,7 +24,8 @@ class Averaging(Separately):
         inputs = [group[0] for group in groups]
         by_view = self.method.view_logits(self.model, inputs, self.model.rngs(inputs))
         return [
-            [consensus(own[:1]).lerp(consensus(own), size) for own in by_view] for size in sizes
+            [consensus(views[:1]).lerp(consensus(views), size) for views in by_view]
+            for size in sizes
         ]
 
 

@@ -53,14 +53,16 @@ class DomainTuner(FineTuner):
         total = self._domain_steps + self.steps
         metrics: dict[str, Any] = {}
         dealt = range(step * total // self.steps, (step + 1) * total // self.steps)
-        for own in dealt:
-            if own >= self._domain_steps:
-                if own == self._domain_steps:
+        for turn in dealt:
+            if turn >= self._domain_steps:
+                if turn == self._domain_steps:
                     self.optimizer.state.clear()
-                metrics.update(super().update(own - self._domain_steps).metrics)
+                metrics.update(super().update(turn - self._domain_steps).metrics)
                 continue
             self.model.network.train()
-            shard = self.trainer.shard([self._corpus[index] for index in self._corpus_batches[own]])
+            shard = self.trainer.shard(
+                [self._corpus[index] for index in self._corpus_batches[turn]]
+            )
             (metrics["mlm_loss"],) = self.model.mlm_losses([shard.items], [shard.rng])
-            self.descend(shard.weight * metrics["mlm_loss"], own, self._domain_steps)
+            self.descend(shard.weight * metrics["mlm_loss"], turn, self._domain_steps)
         return Update(updates=len(dealt), metrics=metrics)

@@ -113,14 +113,14 @@ class FineTuner(Learner):
         return self.bounds_memory and type(self.method).objective is known.objective
 
     def pieces(self, inputs: list[Tokens], labels: list[Any], most_tokens: int) -> list[Piece]:
-        rows = [len(own.words) if self.data.problem.by_word else 1 for own in inputs]
+        rows = [len(tokens.words) if self.data.problem.by_word else 1 for tokens in inputs]
         return [
             Piece(
                 [inputs[place] for place in places],
                 [labels[place] for place in places],
                 sum(rows[place] for place in places) / sum(rows),
             )
-            for places in length_batches([len(own.ids) for own in inputs], most_tokens)
+            for places in length_batches([len(tokens.ids) for tokens in inputs], most_tokens)
         ]
 
     def descend(self, loss: Tensor | Iterable[Tensor], step: int, steps: int) -> None:
@@ -137,15 +137,15 @@ class FineTuner(Learner):
     def scores(self, predictions: Mapping[str, list[Any]]) -> Scores:
         return {
             name: {
-                **self.data.problem.score(own, self.data.splits[name].labels),
-                "examples": len(own),
+                **self.data.problem.score(predicted, self.data.splits[name].labels),
+                "examples": len(predicted),
                 "truncated": self._truncated(name),
             }
-            for name, own in predictions.items()
+            for name, predicted in predictions.items()
         }
 
     def _truncated(self, name: str) -> int:
-        return self.data.splits[name].cut + sum(own.truncated for own in self.inputs[name])
+        return self.data.splits[name].cut + sum(tokens.truncated for tokens in self.inputs[name])
 
     def diagnostics(self, index: int) -> Scores:
         training: dict[str, float] = {
@@ -193,7 +193,7 @@ class Batches:
     """The indices for each step. They follow from the seed alone, so all methods see the same."""
 
     def __init__(self, inputs: Sequence[Tokens], size: int, seed: int) -> None:
-        self._lengths, self._size, self._seed = [len(own.ids) for own in inputs], size, seed
+        self._lengths, self._size, self._seed = [len(tokens.ids) for tokens in inputs], size, seed
         self._epochs: dict[int, list[list[int]]] = {}
 
     def __getitem__(self, step: int) -> list[int]:

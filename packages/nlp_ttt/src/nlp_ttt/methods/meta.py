@@ -31,7 +31,7 @@ class MetaTrained(FineTune):
         copies, language = PerExample(model.network, len(inputs)), []
 
         def mlm_losses() -> Tensor:
-            language.append(model.mlm_losses([[own] for own in inputs], [rng] * len(inputs)))
+            language.append(model.mlm_losses([[tokens] for tokens in inputs], [rng] * len(inputs)))
             return language[0]
 
         # The fused kernels have no second derivative.

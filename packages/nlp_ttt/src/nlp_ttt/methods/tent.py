@@ -33,6 +33,6 @@ class Tent(TestTimeMethod):
     def test_losses(
         self, model: TextModel, groups: Sequence[Sequence[Tokens]], rngs: Sequence[Generator]
     ) -> Tensor:
-        logits = model.logits([own for group in groups for own in group])
-        entropies = [-(own.softmax(1) * own.log_softmax(1)).sum(1).mean() for own in logits]
+        logits = model.logits([tokens for group in groups for tokens in group])
+        entropies = [-(rows.softmax(1) * rows.log_softmax(1)).sum(1).mean() for rows in logits]
         return torch.stack(entropies).view(len(groups), -1).mean(dim=1)
