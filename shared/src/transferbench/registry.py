@@ -97,6 +97,7 @@ class Entry(Generic[T]):
     scales: tuple[Scale, ...] = ()
     mechanism: Mechanism = "undeclared"
     needs: str = ""
+    extra_tests: tuple[str, ...] = ()
 
     def load(self) -> type[T]:
         return resolve_name(self.target) if isinstance(self.target, str) else self.target
@@ -145,9 +146,15 @@ class Registry:
         summary: str = "",
         *,
         scales: Iterable[Scale] = (),
+        extra_tests: Iterable[str] = (),
     ) -> None:
-        """`compare` uses the first of `scales` whose metric a run reports."""
-        self.shelf(suite).tasks.add(name, Entry(task, summary, tuple(scales)))
+        """`compare` uses the first of `scales` whose metric a run reports.
+
+        `extra_tests` names the settings that only add further splits. Runs that differ in them
+        alone have the same `source` and `shifted`, so `compare` counts them as one task.
+        """
+        entry = Entry(task, summary, tuple(scales), extra_tests=tuple(extra_tests))
+        self.shelf(suite).tasks.add(name, entry)
 
     def add_method(
         self,

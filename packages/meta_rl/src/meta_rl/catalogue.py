@@ -63,7 +63,8 @@ def register(registry: Registry) -> None:
         )
     )
     for name, (target, *scales) in _TASKS.items():
-        registry.add_task("metarl", name, f"meta_rl.envs.{target}", scales=scales)
+        path = f"meta_rl.envs.{target}"
+        registry.add_task("metarl", name, path, scales=scales, extra_tests=["schedules"])
     for name, (target, mechanism, needs, summary) in _METHODS.items():
         path = f"meta_rl.methods.{target}"
         registry.add_method("metarl", name, path, summary, mechanism=mechanism, needs=needs)

@@ -60,7 +60,8 @@ def register(registry: Registry) -> None:
         )
     )
     for name, (target, *scales) in _TASKS.items():
-        registry.add_task("rl", name, f"rl_adapter.envs.{target}", scales=scales)
+        path = f"rl_adapter.envs.{target}"
+        registry.add_task("rl", name, path, scales=scales, extra_tests=["extra_test_noise"])
     for name, (target, mechanism, needs, summary) in _METHODS.items():
         path = f"rl_adapter.methods.{target}"
         registry.add_method("rl", name, path, summary, mechanism=mechanism, needs=needs)
