@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from transferbench.errors import UsageError
     from transferbench.interfaces import Learner, Method, Task, Update
     from transferbench.registry import Experiment, Preset, Registry, Scale, Suite
+    from transferbench.report.sources import read_results
     from transferbench.settings import setting
     from transferbench.storage.checkpoint import load_checkpoint
     from transferbench.storage.saved import load_run
@@ -32,6 +33,7 @@ __all__ = [
     "load_checkpoint",
     "load_run",
     "main",
+    "read_results",
     "setting",
 ]
 
@@ -50,6 +52,7 @@ _HOMES = {
     "load_checkpoint": "storage.checkpoint",
     "load_run": "storage.saved",
     "main": "cli",
+    "read_results": "report.sources",
     "setting": "settings",
 }
 

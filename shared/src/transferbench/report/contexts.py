@@ -27,7 +27,7 @@ class _Grid:
         self.variables: list[str] = np.array(list(rows[0]["context"]))[varies].tolist()
         self.train, self.test = contexts[~tested][:, varies], contexts[tested][:, varies]
         self.scores: dict[str, NDArray[Any]] = {
-            name: np.array([[row[name] for row in own] for own in seeds])[:, tested]
+            name: np.array([[row[name] for row in seed] for seed in seeds])[:, tested]
             for name in rows[0]
             if name not in ("set", "context")
         }

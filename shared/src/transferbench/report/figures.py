@@ -9,8 +9,9 @@ from matplotlib.ticker import EngFormatter
 from transferbench.report.contexts import context_figures
 from transferbench.report.drawing import Picture, band, drawing, legend, styles
 from transferbench.report.plots import plot_figures
+from transferbench.report.results import Column
 from transferbench.report.statistics import estimate
-from transferbench.report.summary import MOST_SERIES_DRAWN, Column, Section, Series
+from transferbench.report.summary import MOST_SERIES_DRAWN, Section, Series
 
 _NUMBERED_VARIANT = re.compile(r"(?P<rest>.*?)(?P<key>\w+)=(?P<value>-?\d+(\.\d+)?)")
 
@@ -22,7 +23,8 @@ def section_figures(section: Section) -> dict[str, list[Picture]]:
     kinds = {"Final scores, with a dot for each seed": _final_scores}
     if _is_numbered(section):
         kinds["Final scores across the variants"] = _variant_curves
-    if any(len(own.curve(column)) > 1 for own in section.series for column in section.main_columns):
+    curves = (series.curve(column) for series in section.series for column in section.main_columns)
+    if any(len(curve) > 1 for curve in curves):
         kinds["Learning curves"] = _learning_curves
     figures: dict[str, list[Picture]] = {heading: [] for heading in kinds}
     for heading, draw in kinds.items():

@@ -78,7 +78,7 @@ def _scatter(axes: Axes, plot: Plot) -> None:
 
 
 def _heatmap(axes: Axes, plot: Plot) -> None:
-    labels, panels = zip(*((label, np.array(own)) for label, own in plot["panels"]), strict=True)
+    labels, panels = zip(*((label, np.array(rows)) for label, rows in plot["panels"]), strict=True)
     widths = np.array([panel.shape[1] for panel in panels])
     gap = np.full((len(panels[0]), max(1, widths.sum() // 40)), np.nan)
     table = np.hstack([part for panel in panels for part in (panel, gap)][:-1])

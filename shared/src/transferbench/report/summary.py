@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from transferbench.report.results import Result
+from transferbench.report.results import Column, Result
 from transferbench.report.statistics import CONFIDENCE, FEWEST_SEEDS, Estimate, estimate
 from transferbench.storage.store import DONE
 
@@ -17,9 +17,6 @@ MOST_SERIES_DRAWN = 40
 """A larger section has no figures, and the terminal shows only this many of its rows."""
 MAIN_SPLITS = ("source", "shifted", "all")
 _LONGEST_VALUE = 60
-
-Column = tuple[str, str]
-"""A metric and a split."""
 
 
 class Series:
@@ -55,15 +52,13 @@ class Series:
             curve[by_step[-1][0]] = estimate(self.final_values(column))
         return curve
 
-    def final_values(self, column: Column) -> list[float]:
+    def finals(self, column: Column) -> dict[int, float]:
         """Each seed's value at its greatest step."""
-        finals = {
-            result.config["seed"]: row["value"]
-            for result in self.done
-            for row in result.records
-            if (row["metric"], row["split"]) == column
-        }
-        return list(finals.values())
+        scored = (result for result in self.done if column in result.finals)
+        return {result.config["seed"]: result.finals[column] for result in scored}
+
+    def final_values(self, column: Column) -> list[float]:
+        return list(self.finals(column).values())
 
     def cell(self, column: Column) -> str:
         values = self.final_values(column)

@@ -1,0 +1,88 @@
+"""Finds the results under a folder, whether as runs or as the rows of a `results.csv`."""
+
+import os
+import warnings
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from transferbench.errors import UsageError
+from transferbench.report.results import COLUMNS, Result, load_results, read_csv
+from transferbench.storage.store import Store
+
+if TYPE_CHECKING:
+    import pandas
+
+_TUNING_FILE = "tuning.json"
+_RUN_DEPTH = 4  # A run lies in OUT/SUITE/EXPERIMENT/METHOD/seed-N.
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """The ended runs of one `--out` folder, or else the rows of its `results.csv`."""
+
+    folder: Path
+    results: list[Result]
+
+
+def read_results(folder: str | os.PathLike[str]) -> "pandas.DataFrame":
+    """The results under `folder`, at any depth, with the columns of `results.csv`.
+
+    It warns of runs that are left out, and of runs that it found more than once.
+    """
+    import pandas  # Half a second that no command needs.
+
+    sources, notes = find_sources(Path(os.path.expanduser(folder)))
+    results = [result for source in sources for result in source.results]
+    copies = Counter(tuple(result.labels.values()) for result in results)
+    if repeated := sum(count > 1 for count in copies.values()):
+        notes.append(f"{repeated} run(s) are in several folders under {folder}, and so repeat.")
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    rows = [row for result in results for row in result.rows()]
+    return pandas.DataFrame(rows, columns=list(COLUMNS)).astype({"value": float})
+
+
+def find_sources(top: Path) -> tuple[list[Source], list[str]]:
+    """Every source under `top`, in the order of their paths, and notes on what is left out."""
+    if not top.is_dir():
+        raise UsageError(f"{top} is not a folder.")
+    whole = top.resolve()
+    if any((folder / _TUNING_FILE).exists() for folder in (whole, *whole.parents)):
+        raise UsageError(
+            f"{top} holds the trials of `transferbench tune`, which are no results. "
+            "Run the best.yaml that it wrote, and give that run's folder."
+        )
+    sources, notes, seen = [], [], set()
+    for name, subfolders, files in os.walk(top, followlinks=True):
+        folder = Path(name)
+        if _TUNING_FILE in files:
+            notes.append(f"{folder} holds the trials of `transferbench tune`, and is left out.")
+        if _TUNING_FILE in files or folder.resolve() in seen:
+            subfolders.clear()
+            continue
+        seen.add(folder.resolve())
+        subfolders[:] = sorted(child for child in subfolders if not child.startswith("."))
+        if runs := Store(folder).folders():
+            sources.append(Source(folder, load_results(Store(folder))))
+            if unfinished := len(runs) - len(sources[-1].results):
+                notes.append(f"{unfinished} run(s) in {folder} have not ended, and are left out.")
+        elif "results.csv" in files:
+            sources.append(Source(folder, read_csv(folder / "results.csv")))
+    return sources or [_part_of_a_store(top)], notes
+
+
+def _part_of_a_store(top: Path) -> Source:
+    """For a folder within an `--out` folder, such as one method's or one seed's."""
+    whole = top.resolve()
+    for depth, root in enumerate(whole.parents[:_RUN_DEPTH], start=1):
+        if any(whole.glob("*/" * (_RUN_DEPTH - depth) + "status.json")):
+            results = load_results(Store(root))
+            return Source(
+                top, [r for r in results if r.folder and r.folder.path.is_relative_to(whole)]
+            )
+    raise UsageError(
+        f"{top} holds neither runs nor a results.csv. Give the --out folder of "
+        "`transferbench run`, or a folder above it."
+    )

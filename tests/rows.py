@@ -1,0 +1,42 @@
+"""Results of the toy suite as rows, written without training."""
+
+import csv
+from dataclasses import dataclass
+
+from transferbench.report.results import COLUMNS
+
+
+@dataclass
+class Runs:
+    """The seeds of one configuration. An error of `None` is a failed seed. Source errors are 1."""
+
+    method: str
+    errors: list
+    variant: str = ""
+    experiment: str = "fit"
+    preset: str = "paper"
+    budget: int = 9
+    first_seed: int = 0
+
+    @property
+    def config_id(self):
+        return f"{self.method}{self.experiment}{self.variant}{self.budget}"
+
+    def rows(self):
+        labels = ["toy", self.experiment, "line", self.method, self.variant, "", self.preset]
+        for seed, error in enumerate(self.errors, start=self.first_seed):
+            run = [*labels, self.budget, self.config_id, seed]
+            if error is None:
+                yield [*run, "failed", 0, "", "", ""]
+                continue
+            yield [*run, "done", 0, "shifted", "error", 10]
+            yield [*run, "done", self.budget, "source", "error", 1]
+            yield [*run, "done", self.budget, "shifted", "error", error]
+            yield [*run, "done", self.budget, "all", "train_seconds", len(self.method)]
+
+
+def write_rows(folder, *runs):
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "results.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([COLUMNS, *(row for seeds in runs for row in seeds.rows())])
+    return folder
