@@ -1,16 +1,23 @@
 """The average evaluation reward (AER): a score's mean over a range of contexts."""
 
 import numpy as np
-from scipy.integrate import simpson
+from scipy.integrate import simpson, trapezoid
 
 from rl_adapter.task import Array, ContextTask
 
 
 def area_mean(values: Array, axes: list[Array]) -> float:
-    """Simpson's rule over a grid, divided by the grid's extent. Axes of one point drop out."""
+    """The integral over a grid, divided by the grid's extent. Axes of one point drop out.
+
+    An evenly spaced axis takes Simpson's rule, as in the paper. On an uneven one that rule can give
+    a point a negative weight, so that a better return there would lower the score. Such an axis
+    takes the trapezoid rule, whose weights are always positive.
+    """
     values = values.reshape([len(axis) for axis in axes])
     for axis in axes:
-        values = values[0] if len(axis) == 1 else simpson(values, x=axis, axis=0) / np.ptp(axis)
+        gaps = np.diff(axis)
+        rule = simpson if np.allclose(gaps, gaps[:1], rtol=1e-3, atol=0) else trapezoid
+        values = values[0] if len(axis) == 1 else rule(values, x=axis, axis=0) / np.ptp(axis)
     return float(values)
 
 
