@@ -61,6 +61,6 @@ def test_truncated_and_pickled_files_are_refused(tmp_path):
 
 
 def test_a_later_format_is_refused(tmp_path):
-    save_file({}, tmp_path / "state", {"format_version": "2", "state": "null"})
-    with pytest.raises(UsageError, match="format version 2"):
+    save_file({}, tmp_path / "state", {"format_version": "3", "state": "null"})
+    with pytest.raises(UsageError, match="format version 3"):
         load_checkpoint(tmp_path / "state")

@@ -32,7 +32,7 @@ def test_a_sweep_leaves_results_a_report_and_run_folders(tmp_path, capsys):
         *("config.json", "provenance.json", "status.json"),
         *("metrics.jsonl", "checkpoint.safetensors", "gpus.jsonl"),
     }
-    assert json.loads((folder / "provenance.json").read_text())["format_version"] == 1
+    assert json.loads((folder / "provenance.json").read_text())["format_version"] == 2
     assert not (tmp_path / "jobs").exists()
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from transferbench.interfaces import Learner, Method, Task, Update
     from transferbench.registry import Experiment, Preset, Registry, Scale, Suite
     from transferbench.report.sources import read_results
-    from transferbench.settings import setting
+    from transferbench.settings import Range, setting
     from transferbench.storage.checkpoint import load_checkpoint
     from transferbench.storage.saved import load_run
     from transferbench.training.trainer import Trainer
@@ -23,6 +23,7 @@ __all__ = [
     "Learner",
     "Method",
     "Preset",
+    "Range",
     "Registry",
     "Scale",
     "Suite",
@@ -42,6 +43,7 @@ _HOMES = {
     "Learner": "interfaces",
     "Method": "interfaces",
     "Preset": "registry",
+    "Range": "settings",
     "Registry": "registry",
     "Scale": "registry",
     "Suite": "registry",

@@ -12,11 +12,11 @@ from typing import Any, NoReturn
 from rich.console import Console
 from rich.table import Table
 
+from transferbench.configs import setting_name
 from transferbench.errors import UsageError, unknown
-from transferbench.planning.grids import parse_grid
 from transferbench.planning.request import Request
 from transferbench.registry import ALL_SUITES, Plugin, Registry, discover
-from transferbench.settings import read_config, setting_name
+from transferbench.storage.files import user_path
 from transferbench.storage.store import Store
 
 _COMMANDS = {
@@ -25,16 +25,16 @@ _COMMANDS = {
     "report": "rebuild results.csv and report.html from a folder of runs",
     "compare": "put folders of runs, and published results, on one scale",
     "prefetch": "download the models and corpora of a run, for nodes without a network",
-    "render": "film a finished metarl run",
+    "render": "film a finished run",
 }
 _RUN_FLAGS = {
-    "--suite": ("NAME", "rl, metarl, nlp or all (required)"),
+    "--suite": ("NAME", "one from `transferbench list`, or all (required)"),
     "--experiment": ("NAME", "default: the suite's first in `transferbench list`"),
     "--preset": ("NAME", "smoke, quick (default), standard or paper"),
     "--methods": ("A,B", "default: the experiment's"),
     "--seeds": ("N", "how many seeds; default: the preset's"),
     "--first-seed": ("K", "run seeds K to K+N-1; default 0"),
-    "--steps": ("N", "budget per run: environment steps, or optimiser steps in nlp"),
+    "--steps": ("N", "budget per run, in the suite's unit: environment or optimiser steps"),
     "--config": ("FILE", "a YAML file of settings and options; flags override it"),
     "--out": ("DIR", "default: runs/EXPERIMENT-PRESET; repeating a command resumes it"),
     "--device": ("NAME", "auto (default), cpu, cuda, cuda:N or mps"),
@@ -42,11 +42,14 @@ _RUN_FLAGS = {
     "--backend": ("NAME", "fabric (default) or accelerate"),
     "--workers": ("N", "jobs at a time; default: one for each core, or for each GPU"),
     "--launcher": ("NAME", "local (default) or slurm"),
-    "--model": ("NAME_OR_DIR", "nlp: a pretrained model on the Hub, or a folder"),
-    "--train": ("FILE", "nlp, with --experiment custom: labelled data of the source domain"),
-    "--test": ("FILE", "nlp, with --experiment custom: labelled data of the shifted domain"),
-    "--data-dir": ("DIR", "nlp: holds CORPUS/SPLIT.EXT; default: $TRANSFERBENCH_DATA, or the Hub"),
+    "--model": ("NAME_OR_DIR", "for tasks that take a pretrained model: on the Hub, or a folder"),
+    "--train": ("FILE", "with --experiment custom: labelled data of the source domain"),
+    "--test": ("FILE", "with --experiment custom: labelled data of a shift; may be repeated"),
+    "--data-dir": ("DIR", "holds CORPUS/SPLIT.EXT; default: $TRANSFERBENCH_DATA, or downloads"),
+    "--set": ("KEY=VALUE", "any other setting; METHOD.KEY=VALUE for one method"),
+    "--grid": ("KEY=A,B", "run every value"),
 }
+_REPEATABLE = ("--test", "--set", "--grid")
 
 
 def main(argv: Sequence[str] | None = None, plugins: Iterable[Plugin] = ()) -> int:
@@ -56,19 +59,23 @@ def main(argv: Sequence[str] | None = None, plugins: Iterable[Plugin] = ()) -> i
     and 143 on SIGTERM.
     """
     try:
-        values = _parse(list(sys.argv[1:] if argv is None else argv))
+        plugins = tuple(plugins)
+        registry = discover(plugins)
+        values = _parse(list(sys.argv[1:] if argv is None else argv), registry)
         command = values.pop("command")
-        if command == "list":
-            _list(discover(plugins), values.get("suite", ALL_SUITES))
+        if command in registry.commands:
+            registry.commands[command].load()(values, plugins)
+        elif command == "list":
+            _list(registry, values.get("suite", ALL_SUITES))
         elif command == "report":
-            _report(Path(values["dir"]))
+            _report(user_path(values["dir"]))
         elif command == "compare":
-            _compare(values["dirs"], values["out"], discover(plugins))
+            _compare(values["dirs"], values["out"], registry)
         elif command == "render":
-            _render(Path(values["run"]), values.get("out"), plugins)
+            _render(user_path(values["run"]), values.get("out"), plugins)
         elif command == "prefetch":
-            _prefetch(_request(values), discover(plugins))
-        elif not _run(_request(values), discover(plugins)):
+            _prefetch(_request(values), registry)
+        elif not _run(_request(values), registry):
             return 1
     except UsageError as error:
         print(f"error: {error}", file=sys.stderr)
@@ -106,27 +113,30 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}. See `{self.prog} --help`.")
 
 
-def _parse(argv: list[str]) -> dict[str, Any]:
+def _parse(argv: list[str], registry: Registry) -> dict[str, Any]:
     """The arguments that were given, still as text: `Request` and the settings convert them."""
-    if argv and not argv[0].startswith("-") and argv[0] not in _COMMANDS:
-        raise unknown("command", argv[0], _COMMANDS)
+    summaries = _COMMANDS | {name: added.summary for name, added in registry.commands.items()}
+    if argv and not argv[0].startswith("-") and argv[0] not in summaries:
+        raise unknown("command", argv[0], summaries)
     parser = _Parser(prog="transferbench", description="Benchmark adaptation to unseen conditions.")
     commands = parser.add_subparsers(dest="command", required=True)
-    run, listing, report, compare, prefetch, render = (
-        commands.add_parser(
+    parsers = {
+        name: commands.add_parser(
             name,
             help=text,
             description=text,
             allow_abbrev=False,
             argument_default=argparse.SUPPRESS,
         )
-        for name, text in _COMMANDS.items()
-    )
-    for own in (run, prefetch):
+        for name, text in summaries.items()
+    }
+    for name, added in registry.commands.items():
+        added.arguments(parsers[name])
+    run, listing, report, compare, prefetch, render = (parsers[name] for name in _COMMANDS)
+    for command in (run, prefetch):
         for flag, (metavar, text) in _RUN_FLAGS.items():
-            own.add_argument(flag, metavar=metavar, help=text)
-        own.add_argument("--set", action="append", metavar="KEY=VALUE", help="any other setting")
-        own.add_argument("--grid", action="append", metavar="KEY=A,B", help="run every value")
+            action = "append" if flag in _REPEATABLE else "store"
+            command.add_argument(flag, action=action, metavar=metavar, help=text)
     run.add_argument("--dry-run", action="store_true", help="list the runs, and train nothing")
     listing.add_argument("--suite", metavar="NAME", help="show this suite only")
     report.add_argument("dir", metavar="DIR", help="the --out folder of `run`")
@@ -136,32 +146,34 @@ def _parse(argv: list[str]) -> dict[str, Any]:
     render.add_argument("--out", metavar="FILE", help="default: RUN/video.mp4")
     namespace, extra = parser.parse_known_args(argv)
     if extra and namespace.command == "run" and extra[0].startswith("-"):
-        raise unknown(
-            "flag", extra[0].partition("=")[0], [*_RUN_FLAGS, "--set", "--grid", "--dry-run"]
-        )
+        raise unknown("flag", extra[0].partition("=")[0], [*_RUN_FLAGS, "--dry-run"])
     if extra:
         parser.error(f"unexpected argument {extra[0]!r}")
     return vars(namespace)
 
 
 def _request(flags: dict[str, Any]) -> Request:
-    values = read_config(Path(flags.pop("config"))) if "config" in flags else {}
-    grid, own_grid = parse_grid(values.pop("grid", {})), parse_grid(_assignments(flags, "grid"))
-    own = {**_assignments(flags, "set"), **flags}
-    # The command line's choice for a key, one value or several, replaces the file's.
-    values = {key: value for key, value in values.items() if key not in own_grid}
-    grid = {key: value for key, value in grid.items() if key not in own} | own_grid
-    return Request.parse({**values, "grid": grid, **own})
+    config, settings, grid = flags.pop("config", None), assignments(flags, "set"), {}
+    for key, values in _pairs(flags.pop("grid", []), "grid"):
+        if key in grid:
+            raise UsageError(f"--grid {key} is given twice. List its values once: {key}=A,B.")
+        grid[key] = values
+    if len(flags.get("test", ())) == 1:
+        (flags["test"],) = flags["test"]
+    return Request.layered(config, settings | flags, grid)
 
 
-def _assignments(flags: dict[str, Any], flag: str) -> dict[str, str]:
-    found = {}
-    for assignment in flags.pop(flag, []):
-        key, equals, value = assignment.partition("=")
+def assignments(flags: dict[str, Any], flag: str) -> dict[str, str]:
+    """Take the `KEY=VALUE` texts of a repeated flag out of `flags`. A key's last value counts."""
+    return dict(_pairs(flags.pop(flag, []), flag))
+
+
+def _pairs(texts: list[str], flag: str) -> Iterator[tuple[str, str]]:
+    for text in texts:
+        key, equals, value = text.partition("=")
         if not equals:
-            raise UsageError(f"--{flag} takes key=value, not {assignment!r}.")
-        found[setting_name(key)] = value
-    return found
+            raise UsageError(f"--{flag} takes key=value, not {text!r}.")
+        yield setting_name(key), value
 
 
 def _run(request: Request, registry: Registry) -> bool:
@@ -170,14 +182,14 @@ def _run(request: Request, registry: Registry) -> bool:
     from transferbench.execution.sweep import sweep
 
     with _stopping_on_sigterm():
-        return sweep(request, registry)
+        return sweep(request, registry).succeeded
 
 
 def _prefetch(request: Request, registry: Registry) -> None:
     from transferbench.planning.plan import plan
 
     labels = (run.recipe.labels for run in plan(request, registry, stand_ins=False))
-    for parts in dict.fromkeys((own["suite"], own["experiment"], own["model"]) for own in labels):
+    for parts in dict.fromkeys((row["suite"], row["experiment"], row["model"]) for row in labels):
         print("Ready:", *filter(None, parts))
 
 
@@ -194,13 +206,13 @@ def _report(folder: Path) -> None:
 def _compare(folders: list[str], out: str, registry: Registry) -> None:
     from transferbench.compare import compare
 
-    compare([Path(own).expanduser() for own in folders], Path(out).expanduser(), registry)
+    compare(list(map(user_path, folders)), user_path(out), registry)
 
 
 def _render(folder: Path, out: str | None, plugins: Iterable[Plugin]) -> None:
     from transferbench.storage.saved import render
 
-    path = Path(out).expanduser() if out else folder / "video.mp4"
+    path = user_path(out) if out else folder / "video.mp4"
     render(folder, path, plugins)
     print(f"Video: {path}")
 

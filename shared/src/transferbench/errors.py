@@ -17,6 +17,10 @@ class DataUnavailableError(UsageError):
 class DamagedFileError(UsageError):
     """A file that we wrote no longer reads as it should."""
 
+    def __init__(self, damage: str, advice: str = "") -> None:
+        super().__init__(f"{damage} {advice}".strip())
+        self.damage = damage
+
 
 def unknown(kind: str, name: str, valid: Iterable[str]) -> UsageError:
     """The error for a name that does not exist, pointing at the nearest one that does."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from inspect import getattr_static
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from transferbench.errors import UsageError
@@ -15,6 +16,11 @@ if TYPE_CHECKING:
 
 Scores = dict[str, dict[str, float]]
 """One seed's results, by split and then by metric."""
+
+_NO_PART_OF_TRAINING = (
+    *("check", "fewest_steps", "memory_bytes", "search_space"),
+    *("test_phase", "training", "version"),
+)
 
 
 class Stateful(Protocol):
@@ -88,6 +94,9 @@ class Learner(ABC):
 class Task(Settings):
     """A problem with its shift: what is trained on, what is tested on, and how it is scored."""
 
+    version: ClassVar[int] = 1
+    """Raise it when a change of code changes results, so that stored runs are not reused."""
+
     def prepare(self) -> dict[str, str]:
         """Fetch and check the task's inputs before any training, and return their fingerprints."""
         return {}
@@ -97,6 +106,8 @@ class Task(Settings):
 class Method(Settings, ABC):
     """A way to learn a task. Its fields are its settings."""
 
+    version: ClassVar[int] = 1
+    """Raise it when a change of code changes results, so that stored runs are not reused."""
     most_stacked_seeds: ClassVar[int] = 1
     """How many seeds one learner can train side by side."""
     data_parallel: ClassVar[bool] = False
@@ -109,6 +120,14 @@ class Method(Settings, ABC):
     def check(self, task: Any) -> None:
         """Raise `UsageError` if these settings cannot work on `task`."""
 
+    def fewest_steps(self, task: Any) -> int:
+        """The smallest budget with which anything is learnt. A smaller one is refused."""
+        return 1
+
+    def memory_bytes(self, task: Any, steps: int) -> int:
+        """Roughly the most memory that one seed takes in training, or 0 if that is not known."""
+        return 0
+
     def is_heavy(self, task: Any) -> bool:
         """Whether large matrix products dominate, so that bf16 and several threads pay."""
         return False
@@ -116,6 +135,19 @@ class Method(Settings, ABC):
     def training(self) -> Method:
         """The method that trains this one's model. Runs that agree on it share one training."""
         return self
+
+    def training_as(self, base: type[Method]) -> Method:
+        """For `training`: the base class `base` with these settings, if that trains the same model.
+
+        A subclass that overrides anything that `base` trains with, such as its loss or its
+        network, must be trained as itself, and shares its model with no other method.
+        """
+        settings = base.setting_names()
+        for name in set(dir(base)) - {*settings, *_NO_PART_OF_TRAINING}:
+            is_overridden = getattr_static(type(self), name) is not getattr_static(base, name)
+            if is_overridden and not name.startswith(("__", "_abc_")):
+                return self
+        return base(**{name: getattr(self, name) for name in settings})
 
     def test_phase(self, trained: Any, trainer: Trainer) -> tuple[Learner, int] | None:
         """For a method that adapts at test time: the learner that does so, and its steps.

@@ -1,5 +1,6 @@
 """The catalogue of suites, tasks, methods and experiments, filled by plugins."""
 
+from argparse import ArgumentParser
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
@@ -15,7 +16,7 @@ Mechanism = Literal["conditioning", "memory", "gradients", "none", "reference", 
 """How a method adapts. A `reference` is given knowledge that the others must do without."""
 ENTRY_POINT_GROUP = "transferbench.plugins"
 ALL_SUITES = "all"
-_PACKAGES = {"rl": "rl_adapter", "metarl": "meta_rl", "nlp": "nlp_ttt"}
+_SUITE_PACKAGES = "transferbench.suite_packages"
 
 T = TypeVar("T")
 
@@ -36,8 +37,8 @@ class Experiment:
     """A task, the methods compared on it, and its sizes.
 
     Settings are layered: the preset's, the experiment's, a variant's, and last the user's. Each
-    key goes to the task and to every method that has such a field. The variant named "" stands
-    for the default settings.
+    key goes to the task and to every method that has such a field, and `METHOD.KEY` to that method
+    alone. The variant named "" stands for the default settings.
     """
 
     name: str
@@ -103,6 +104,22 @@ class Entry(Generic[T]):
         return resolve_name(self.target) if isinstance(self.target, str) else self.target
 
 
+@dataclass(frozen=True)
+class Command:
+    """A command that a plugin adds to the command line.
+
+    `arguments` adds its flags to a parser, which leaves out those not given and without a default.
+    `run`, or the function at that `module:name` path, takes them as a dictionary, and the plugins.
+    """
+
+    summary: str
+    arguments: Callable[[ArgumentParser], None]
+    run: "Callable[[dict[str, Any], tuple[Plugin, ...]], None] | str"
+
+    def load(self) -> Callable[..., None]:
+        return resolve_name(self.run) if isinstance(self.run, str) else self.run
+
+
 class Table(dict[str, T]):
     """Things by name, which answers a wrong name with the nearest right one."""
 
@@ -133,6 +150,7 @@ class Registry:
 
     def __init__(self) -> None:
         self.suites: Table[Suite] = Table("suite")
+        self.commands: Table[Command] = Table("command")
         self._shelves: dict[str, Shelf] = {}
 
     def add_suite(self, suite: Suite) -> None:
@@ -172,6 +190,9 @@ class Registry:
     def add_experiment(self, suite: str, experiment: Experiment) -> None:
         self.shelf(suite).experiments.add(experiment.name, experiment)
 
+    def add_command(self, name: str, command: Command) -> None:
+        self.commands.add(name, command)
+
     def chosen_suites(self, name: str) -> list[Suite]:
         if not name:
             raise UsageError(f"--suite is required: {', '.join(self.suites)} or {ALL_SUITES}.")
@@ -179,8 +200,9 @@ class Registry:
             return [self.suites[name]]
         if name == ALL_SUITES and self.suites:
             return list(self.suites.values())
-        if name in (*_PACKAGES, ALL_SUITES):
-            folder = f"./shared ./packages/{_PACKAGES[name]}" if name in _PACKAGES else "."
+        packages = {point.name: point.value for point in entry_points(group=_SUITE_PACKAGES)}
+        if name in (*packages, ALL_SUITES):
+            folder = f"./shared ./packages/{packages[name]}" if name in packages else "."
             raise UsageError(
                 f"the suite {name!r} is not installed. In a clone, run: pip install {folder}"
             )

@@ -18,10 +18,13 @@ from meta_rl.networks import Policy, Readout
 from meta_rl.player import Player
 from meta_rl.scaling import Moments
 from meta_rl.trials import Sequences, Trials
-from transferbench import Learner, Method, Trainer, Update, UsageError, setting
+from transferbench import Learner, Method, Range, Trainer, Update, UsageError, setting
 from transferbench.interfaces import Scores, Stateful, Video
+from transferbench.training.memory import parameter_bytes
 
 MOST_BATCH_STEPS = 10_000_000
+# An LSTM keeps about 8 arrays of [steps, units] for its backward pass, and there are two networks.
+_ACTIVATION_ARRAYS = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,12 +35,12 @@ class TrialPPO(Method):
     trials: int = setting(100, at_least=1, at_most=100_000)
     epochs: int = setting(5, at_least=1, at_most=1000)
     minibatches: int = setting(1, at_least=1)
-    lr: float = setting(1e-3, above=0)
+    lr: float = setting(1e-3, above=0, search=Range(2e-4, 5e-3, log=True))
     clip: float = setting(0.2, above=0)
-    gamma: float = setting(0.99, at_least=0, at_most=1)
-    gae_lambda: float = setting(0.95, at_least=0, at_most=1)
+    gamma: float = setting(0.99, at_least=0, at_most=1, search=(0.9, 0.97, 0.99))
+    gae_lambda: float = setting(0.95, at_least=0, at_most=1, search=(0.8, 0.9, 0.95))
     entropy_weight: float = setting(0.0, at_least=0)
-    initial_log_std: float = setting(0.0, at_least=-10, at_most=5)
+    initial_log_std: float = setting(0.0, at_least=-10, at_most=5, search=Range(-1.5, 0.0))
     max_grad_norm: float = setting(0.5, above=0)
 
     @property
@@ -77,6 +80,16 @@ class TrialPPO(Method):
                 f"trials × episodes × horizon is {steps:,} steps a batch, "
                 f"and the limit is {MOST_BATCH_STEPS:,}."
             )
+
+    def memory_bytes(self, task: TaskFamily, steps: int) -> int:
+        # A weight comes with its gradient and Adam's two moments.
+        weights = 4 * parameter_bytes(
+            lambda: nn.ModuleList([self.policy(task), self.critic_core(task)])
+        )
+        rows = self.trials * task.episodes * task.horizon
+        activations = _ACTIVATION_ARRAYS * self.hidden_size * rows // self.minibatches
+        inputs = 3 * rows * (self.state_size(task) + task.action_size)
+        return weights + 4 * (activations + inputs)
 
     def learner(self, task: TaskFamily, trainer: Trainer, steps: int) -> Learner:
         return PPOLearner(self, task, trainer)

@@ -4,11 +4,13 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
 from nlp_ttt.hub import HubError, fetch
 from transferbench import UsageError
+from transferbench.storage.files import user_path
 
 # The families whose encoders are only linear, embedding and LayerNorm layers, as `lowrank` needs,
 # and how the names of their MLM heads' weights begin.
@@ -18,6 +20,12 @@ _MLM_HEADS = {
     "roberta": "lm_head.dense.",
 }
 _VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json")
+_TOKENIZER_FILES = (
+    *(*_VOCABULARIES, "merges.txt"),
+    *("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+)
+# These entries of config.json say where and how it was saved, and nothing about the model.
+_CONFIG_ORIGIN = ("_name_or_path", "transformers_version")
 
 
 @dataclass(frozen=True)
@@ -25,7 +33,7 @@ class Pretrained:
     folder: Path
     hidden_size: int
     longest_input: int
-    fingerprint: str
+    fingerprints: dict[str, str]
 
 
 def find_pretrained(name: str) -> Pretrained:
@@ -55,12 +63,18 @@ def find_pretrained(name: str) -> Pretrained:
         folder,
         hidden_size=config.get("hidden_size") or config.get("dim", 768),
         longest_input=config.get("max_position_embeddings", 512) - 2 * (family == "roberta"),
-        fingerprint="+".join(map(_digest, weights)),
+        fingerprints={
+            "model": "+".join(map(_digest, weights)),
+            "model_config": _config_digest(config),
+            "tokenizer": "+".join(
+                _digest(folder / name) for name in _TOKENIZER_FILES if (folder / name).exists()
+            ),
+        },
     )
 
 
 def _locate(name: str) -> Path:
-    if name and (folder := Path(name).expanduser()).is_dir():
+    if name and (folder := user_path(name)).is_dir():
         return folder
     try:
         return fetch(name, "model", ["*.json", "*.txt", "model*.safetensors"])
@@ -74,6 +88,11 @@ def _locate(name: str) -> Path:
 def _keys(path: Path) -> list[str]:
     with safe_open(path, framework="pt") as file:
         return file.keys()
+
+
+def _config_digest(config: dict[str, Any]) -> str:
+    content = {key: value for key, value in config.items() if key not in _CONFIG_ORIGIN}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _digest(path: Path) -> str:

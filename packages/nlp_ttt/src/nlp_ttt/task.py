@@ -64,7 +64,7 @@ class TextTask(Task, ABC):
     `prepare` loads the data and finds the model. Both then travel with the task to the workers.
     """
 
-    model: str = "google-bert/bert-base-uncased"
+    model: str = setting("google-bert/bert-base-uncased", fingerprinted=True)
     max_length: int = setting(128, at_least=8)
     train_size: int | None = setting(None, at_least=2)
     validation_size: int | None = setting(None, at_least=2)
@@ -89,7 +89,7 @@ class TextTask(Task, ABC):
             name: hashlib.sha256(json.dumps(part).encode()).hexdigest()[:16]
             for name, part in parts.items()
         }
-        return {"model": self.pretrained.fingerprint, **digests}
+        return {**self.pretrained.fingerprints, **digests}
 
     @cached_property
     def data(self) -> Data:

@@ -21,12 +21,17 @@ from rl_adapter.graphs import Graphed
 from rl_adapter.networks import ContextNetwork, sample_action
 from rl_adapter.replay import Sample
 from rl_adapter.task import Array, ContextTask
-from transferbench import Learner, Method, Trainer, setting
+from transferbench import Learner, Method, Range, Trainer, setting
 from transferbench.interfaces import Scores, Stateful
 from transferbench.nn import stack
 from transferbench.nn.stacked import member_state
+from transferbench.training.memory import parameter_bytes
 
 _CAPTURED_ROWS = 32  # Groups are padded to a multiple of it, since each shape needs its own graph.
+_RATES = Range(1e-4, 1e-2, log=True)
+# An update of plain two-layer networks was measured to hold 12 arrays of [batch, width] at its
+# peak. Twice that leaves room for the layers that bring in the context.
+_ACTIVATION_ARRAYS = 24
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,10 +46,10 @@ class SoftActorCritic(Method):
     batch_size: int = setting(256, at_least=1, at_most=65_536)
     replay_size: int = setting(1_000_000, at_least=1, at_most=100_000_000)
     warmup_steps: int = setting(5000, at_least=0)
-    gamma: float = setting(0.99, at_least=0, at_most=1)
-    polyak: float = setting(0.005, above=0, at_most=1)
-    actor_lr: float = setting(3e-4, above=0)
-    critic_lr: float = setting(1e-3, above=0)
+    gamma: float = setting(0.99, at_least=0, at_most=1, search=(0.8, 0.9, 0.97, 0.99))
+    polyak: float = setting(0.005, above=0, at_most=1, search=Range(0.002, 0.05, log=True))
+    actor_lr: float = setting(3e-4, above=0, search=_RATES)
+    critic_lr: float = setting(1e-3, above=0, search=_RATES)
     temperature_lr: float = setting(1e-3, above=0)
     capture: bool = setting(False, affects_results=False)
 
@@ -58,6 +63,21 @@ class SoftActorCritic(Method):
 
     def scaled(self, paper_width: int) -> int:
         return max(1, round(paper_width * self.width_scale))
+
+    def fewest_steps(self, task: ContextTask) -> int:
+        return self.warmup_steps + 1
+
+    def batch_rows(self, task: ContextTask) -> int:
+        return self.batch_size
+
+    def memory_bytes(self, task: ContextTask, steps: int) -> int:
+        actor = parameter_bytes(lambda: self.actor(task))
+        critics = 2 * parameter_bytes(lambda: self.critic(task))
+        # A weight comes with its gradient and Adam's two moments, and a critic's with its target.
+        weights = 4 * actor + 5 * critics
+        activations = _ACTIVATION_ARRAYS * self.batch_rows(task) * self.scaled(256)
+        replay = min(self.replay_size, steps) * (task.observation_size + task.action_size + 3)
+        return weights + 4 * (activations + replay)
 
     def is_heavy(self, task: ContextTask) -> bool:
         return self.width_scale >= 0.5

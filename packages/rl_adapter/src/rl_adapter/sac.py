@@ -27,6 +27,11 @@ class SAC(SoftActorCritic):
     batch_contexts: int = setting(16, at_least=1, at_most=65_536)
     compile: bool = setting(False, affects_results=False)
 
+    def fewest_steps(self, task: ContextTask) -> int:
+        """The actor learns on every second step of the environments, once the warm-up is over."""
+        period = 2 * self.envs
+        return (self.warmup_steps // period + 1) * period + 1
+
     def learner(self, task: ContextTask, trainer: Trainer, steps: int) -> Learner:
         return SACLearner(self, task, trainer, steps)
 

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from typing import Any
 
 import torch
 
-from transferbench.errors import UsageError
+from transferbench.errors import DamagedFileError, UsageError
 from transferbench.execution.mirrors import mirror
 from transferbench.execution.processes import team
 from transferbench.interfaces import Learner
@@ -90,7 +91,8 @@ class Job:
             learner.load_model_state(without_test_phase(load_checkpoint(self.donor.checkpoint)))
             learner.evaluate()
             return learner, History.of_finished_run(self.donor.records())
-        history = trainer.fit(
+        history = _fit(
+            trainer,
             learner,
             first.steps,
             evaluations=first.evaluations,
@@ -132,7 +134,8 @@ class Job:
         tested, adapted = trained, None
         if phase:
             tested, steps = phase
-            adapted = trainer.fit(
+            adapted = _fit(
+                trainer,
                 tested,
                 steps,
                 evaluations=0,
@@ -154,6 +157,18 @@ class Job:
                 save_checkpoint(folder.checkpoint, {**trained.model_state(index), **state})
             folder.finish(error)
             mirror(self.mirrors, folder, finished=True)
+
+
+def _fit(
+    trainer: Trainer, learner: Learner, steps: int, checkpoint: Path, **options: Any
+) -> History:
+    """`Trainer.fit`, starting afresh if no checkpoint of the job can be read."""
+    try:
+        return trainer.fit(learner, steps, checkpoint=checkpoint, **options)
+    except DamagedFileError as error:
+        print(f"warning: {error.damage} Starting that job again.", file=sys.stderr)
+        checkpoint.unlink(missing_ok=True)
+        return trainer.fit(learner, steps, checkpoint=checkpoint, **options)
 
 
 def _silence(label: str, step: int, steps: int) -> None:

@@ -1,59 +1,105 @@
 """Carries out a request: plan, train what is missing, report."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
 from transferbench.compare import compare
-from transferbench.errors import UsageError
+from transferbench.errors import DamagedFileError, UsageError
 from transferbench.execution import slurm
 from transferbench.execution.launch import Slot, gpu_slots, launch
 from transferbench.execution.mirrors import check_mirrors
 from transferbench.execution.scheduling import make_jobs
 from transferbench.planning.plan import plan
 from transferbench.planning.recipes import Run
+from transferbench.planning.recognition import recognised
 from transferbench.planning.request import Request
+from transferbench.planning.resources import Resources
 from transferbench.registry import ALL_SUITES, Registry
 from transferbench.report import write_report
-from transferbench.storage.store import Store, slug
+from transferbench.storage.files import user_path
+from transferbench.storage.store import RunFolder, Store, slug
 from transferbench.training.hardware import core_count
 
 
-def sweep(request: Request, registry: Registry) -> bool:
-    """Return whether every run of `request` succeeded."""
+class Sweep(NamedTuple):
+    store: Store
+    runs: list[Run]
+
+    @property
+    def succeeded(self) -> bool:
+        return all(self.store.folder(run).is_done() for run in self.runs)
+
+
+def sweep(request: Request, registry: Registry) -> Sweep:
     check_mirrors(request.mirrors)
     runs = plan(request, registry)
-    out = Path(request.out).expanduser() if request.out else _default_out(request, runs)
-    on_slurm = request.launcher == "slurm"
-    store = Store(out.absolute() if on_slurm else out)
+    store = Store(user_path(request.out) if request.out else default_out(request, runs))
     if request.dry_run:
-        for run in runs:
-            folder = store.folder(run)
-            print(f"{folder.status().get('status', 'to do'):6}  {folder.path}")
-        return True
-    if on_slurm:
+        for run in recognised(runs, store, registry):
+            print(f"{_state(store.folder(run)):6}  {store.folder(run).path}")
+        return Sweep(store, [])
+    with claimed(store, request):
+        runs = execute(runs, store, request, registry)
+        write_report(store)
+        if request.suite == ALL_SUITES and any(store.folder(run).is_done() for run in runs):
+            compare([store.root], store.root / "comparison", registry)
+    return Sweep(store, runs)
+
+
+@contextmanager
+def claimed(store: Store, request: Request) -> Iterator[None]:
+    """Within this, no other command writes to `store`, nor any job that one left on Slurm."""
+    if request.launcher == "slurm":
         slurm.check(store)
-    slots: list[Slot] = [None] if on_slurm else _slots(request, runs[0].recipe.device)
     with store.locked():
         slurm.wait(store)
-        cores = request.slurm_cpus if on_slurm else core_count()
-        jobs = make_jobs(runs, store, len(slots), cores, request.mirrors)
-        pending = sum(len(job.runs) for job in jobs)
-        print(
-            f"{len(runs)} runs, {len(runs) - pending} already done, in {store.root}",
-            file=sys.stderr,
-        )
-        if jobs and on_slurm:
-            slurm.launch(jobs, request)
-        elif jobs:
-            launch(jobs, slots)
-        store.tidy()
-        write_report(store)
-        done = [store.folder(run).is_done() for run in runs]
-        if request.suite == ALL_SUITES and any(done):
-            compare([store.root], store.root / "comparison", registry)
-    return all(done)
+        yield
+
+
+def execute(runs: list[Run], store: Store, request: Request, registry: Registry) -> list[Run]:
+    """Train those of `runs` that are not done, and return all under the ids that they have here."""
+    runs = recognised(runs, store, registry)
+    for folder in map(store.folder, runs):
+        try:
+            folder.verify()
+        except DamagedFileError as error:
+            print(f"warning: {error.damage} Redoing that run.", file=sys.stderr)
+            folder.reopen()
+    on_slurm, resources = request.launcher == "slurm", Resources.of(request)
+    slots: list[Slot] = [None] if on_slurm else _slots(request, resources.device)
+    slots = _that_fit(
+        slots, resources.memory_bytes / max(1, *(r.recipe.memory_bytes for r in runs))
+    )
+    cores = request.slurm_cpus if on_slurm else core_count()
+    job_bytes = resources.memory_bytes / slots.count(slots[0])
+    shared = Store(store.root.absolute()) if on_slurm else store
+    jobs = make_jobs(runs, shared, len(slots), cores, request.mirrors, job_bytes)
+    done = len(runs) - sum(len(job.runs) for job in jobs)
+    print(f"{len(runs)} runs, {done} already done, in {store.root}", file=sys.stderr)
+    if jobs and on_slurm:
+        slurm.launch(jobs, request)
+    elif jobs:
+        launch(jobs, slots)
+    store.tidy()
+    return runs
+
+
+def _state(folder: RunFolder) -> str:
+    try:
+        folder.verify()
+    except DamagedFileError:
+        return "damaged"
+    return folder.status().get("status", "to do")
+
+
+def _that_fit(slots: list[Slot], jobs_per_device: float) -> list[Slot]:
+    """Equal slots share a device, and so its memory."""
+    return [slot for i, slot in enumerate(slots) if slots[: i + 1].count(slot) <= jobs_per_device]
 
 
 def _slots(request: Request, device: str) -> list[Slot]:
@@ -68,6 +114,6 @@ def _slots(request: Request, device: str) -> list[Slot]:
     return gpu_slots(gpus, request.workers, request.processes)
 
 
-def _default_out(request: Request, runs: list[Run]) -> Path:
+def default_out(request: Request, runs: list[Run]) -> Path:
     name = ALL_SUITES if request.suite == ALL_SUITES else runs[0].recipe.labels["experiment"]
     return Path("runs", slug(f"{name}-{request.preset}"))

@@ -5,10 +5,8 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any
 
-import yaml
-
+from transferbench.configs import load_yaml, setting_name
 from transferbench.errors import UsageError
-from transferbench.settings import setting_name
 
 Grid = Mapping[str, list[Any]]
 
@@ -23,9 +21,9 @@ def parse_grid(given: Any) -> dict[str, list[Any]]:
 def _values(key: str, values: Any) -> list[Any]:
     if isinstance(values, str) and values.lstrip().startswith("["):
         try:
-            values = yaml.safe_load(values)
-        except yaml.YAMLError:
-            raise UsageError(f"the grid's values for {key} are not a list: {values!r}.") from None
+            values = list(load_yaml(values, "the text"))
+        except UsageError as error:
+            raise UsageError(f"the grid's values for {key} are not a list: {error}") from None
     elif not isinstance(values, list):
         values = [part.strip() for part in str(values).split(",") if part.strip()]
     if not values:

@@ -1,38 +1,61 @@
 """Expands a request into runs. Everything that can be wrong with it is found here."""
 
 import sys
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from transferbench.errors import DataUnavailableError, UsageError, unknown
 from transferbench.interfaces import Method, Task
 from transferbench.planning.grids import grid_points, grid_size, variant_name
+from transferbench.planning.layers import addressed, merged, per_method
 from transferbench.planning.recipes import Recipe, Run
 from transferbench.planning.request import GRID_OPTIONS, MOST_RUNS, Request
+from transferbench.planning.resources import Resources
 from transferbench.registry import Experiment, Registry, Shelf, Suite, Variants
-from transferbench.training.hardware import resolve_device, resolve_precision
+from transferbench.storage.files import user_path
 
 
-def plan(request: Request, registry: Registry, stand_ins: bool = True) -> list[Run]:
+class TaskCache:
+    """Recipes with equal task settings share one task, and so load its data once."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[tuple[type[Task], str], Task] = {}
+        self._fingerprints: dict[int, dict[str, str]] = {}
+
+    def task(self, task_class: type[Task], values: Mapping[str, Any]) -> Task:
+        settings = [(name, values[name]) for name in task_class.setting_names() if name in values]
+        if (key := (task_class, repr(settings))) not in self._tasks:
+            self._tasks[key] = task_class.from_values(values)
+        return self._tasks[key]
+
+    def fingerprints(self, task: Task) -> dict[str, str]:
+        if id(task) not in self._fingerprints:
+            self._fingerprints[id(task)] = task.prepare()
+        return self._fingerprints[id(task)]
+
+
+def plan(
+    request: Request, registry: Registry, stand_ins: bool = True, tasks: TaskCache | None = None
+) -> list[Run]:
     """Every run that `request` stands for: variants × grid × methods × seeds, for each suite.
 
     With `stand_ins`, a suite's sample replaces a default experiment whose data cannot be had.
     """
-    suites = registry.chosen_suites(request.suite)
-    if request.data_dir is not None and not Path(request.data_dir).expanduser().is_dir():
+    suites, tasks = registry.chosen_suites(request.suite), tasks or TaskCache()
+    if request.data_dir is not None and not user_path(request.data_dir).is_dir():
         raise UsageError(f"--data-dir {request.data_dir} is not a folder.")
-    planners = [_Planner(request, suite, registry.shelf(suite.name)) for suite in suites]
-    valid = [key for planner in planners for key in planner.known]
+    planners = [_Planner(request, suite, registry.shelf(suite.name), tasks) for suite in suites]
     for key in (*request.overrides, *request.grid.keys() - GRID_OPTIONS.keys()):
-        if key not in valid:
-            raise _unknown_setting(key, valid, planners)
+        if not any(planner.takes(key) for planner in planners):
+            raise _unknown_setting(key, planners)
     if (count := sum(planner.most_runs() for planner in planners)) > MOST_RUNS:
         raise UsageError(f"that is {count:,} runs, and the limit is {MOST_RUNS:,}.")
     return [run for planner in planners for run in planner.runs(stand_ins)]
 
 
-def _unknown_setting(key: str, valid: list[str], planners: list["_Planner"]) -> UsageError:
+def _unknown_setting(key: str, planners: list["_Planner"]) -> UsageError:
+    if "." in key:
+        return _unknown_method_setting(key, planners)
     for planner in planners:
         if takers := planner.experiments_with(key):
             return UsageError(
@@ -42,15 +65,32 @@ def _unknown_setting(key: str, valid: list[str], planners: list["_Planner"]) -> 
             return UsageError(
                 f"the setting {key!r} belongs to {', '.join(owners)}, not to the methods being run."
             )
+    valid = [name for planner in planners for name in planner.known]
     return unknown("setting", key, [*valid, *Request.option_names()])
+
+
+def _unknown_method_setting(key: str, planners: list["_Planner"]) -> UsageError:
+    prefix, _, name = key.rpartition(".")
+    for planner in planners:
+        for method, method_class in planner.methods.items():
+            if addressed(key, method) is None:
+                continue
+            if name in planner.task_class.setting_names():
+                return UsageError(
+                    f"{name} is a setting of the task, which all methods share. "
+                    f"Give it without {prefix + '.'!r}."
+                )
+            return unknown(f"setting of {method}", name, [*method_class.setting_names(), "steps"])
+    running = ", ".join(method for planner in planners for method in planner.methods)
+    return UsageError(f"{key} is for {prefix!r}, and the methods being run are {running}.")
 
 
 class _Planner:
     """Plans one suite's part of a request."""
 
-    def __init__(self, request: Request, suite: Suite, shelf: Shelf) -> None:
-        self.request, self.suite, self.shelf = request, suite, shelf
-        self.device, self.fastest = _hardware(request)
+    def __init__(self, request: Request, suite: Suite, shelf: Shelf, tasks: TaskCache) -> None:
+        self.request, self.suite, self.shelf, self.tasks = request, suite, shelf, tasks
+        self.resources = Resources.of(request)
         sample = suite.sample if request.preset == "smoke" else None
         self._choose(request.experiment or sample or suite.default_experiment)
 
@@ -65,21 +105,35 @@ class _Planner:
         self.task_class = self.shelf.tasks[self.experiment.task].load()
         classes = (self.task_class, *self.methods.values())
         self.known = [name for owner in classes for name in owner.setting_names()]
-        self.grid = {k: own for k, own in request.grid.items() if k in (*self.known, *GRID_OPTIONS)}
+        self.grid = {
+            key: values
+            for key, values in request.grid.items()
+            if key in GRID_OPTIONS or self.takes(key)
+        }
         first = request.first_seed
         self.seeds = range(first, first + (request.seeds or self.preset.seeds))
-        self._tasks: dict[str, Task] = {}
-        self._fingerprints: dict[int, dict[str, str]] = {}
 
-    def owners(self, key: str) -> list[str]:
-        """The suite's methods that have the setting `key`, whether they are being run or not."""
-        methods = self.shelf.methods.items()
-        return [name for name, entry in methods if key in entry.load().setting_names()]
+    def takes(self, key: str) -> bool:
+        """Whether `key` means something to the task, or to a method that is being run."""
+        return bool(self.owners(key, self.methods)) if "." in key else key in self.known
+
+    def owners(self, key: str, among: Iterable[str] | None = None) -> list[str]:
+        """The methods that take `key`, by default among all of the suite's."""
+
+        def takes(method: str, name: str | None) -> bool:
+            is_budget = name == "steps" and "." in key
+            return is_budget or name in self.shelf.methods[method].load().setting_names()
+
+        names = {method: addressed(key, method) for method in among or self.shelf.methods}
+        return [method for method, name in names.items() if name and takes(method, name)]
 
     def experiments_with(self, key: str) -> list[str]:
         """The suite's experiments whose tasks have the setting `key`."""
-        tasks, experiments = self.shelf.tasks, self.shelf.experiments.items()
-        return [name for name, own in experiments if key in tasks[own.task].load().setting_names()]
+        return [
+            name
+            for name, experiment in self.shelf.experiments.items()
+            if key in self.shelf.tasks[experiment.task].load().setting_names()
+        ]
 
     def most_runs(self) -> int:
         return len(self._variants()) * grid_size(self.grid) * len(self.methods) * len(self.seeds)
@@ -105,51 +159,58 @@ class _Planner:
     def _variants(self) -> Variants:
         """The experiment's variants. Those whose settings the user replaces are named anew."""
         variants, overrides = {}, self.request.overrides
-        varied = {key for own in self.experiment.variants.values() for key in own}
+        varied = {key for settings in self.experiment.variants.values() for key in settings}
         fixed = {key: value for key, value in overrides.items() if key in varied}
-        for name, own in self.experiment.variants.items():
+        for name, settings in self.experiment.variants.items():
             if fixed or varied & self.grid.keys():
-                own = {
-                    key: value for key, value in {**own, **fixed}.items() if key not in self.grid
-                }
-                name = variant_name(own)
-            variants[name] = own
+                replaced = {**settings, **fixed}
+                settings = {key: replaced[key] for key in replaced if key not in self.grid}
+                name = variant_name(settings)
+            variants[name] = settings
         return variants
 
     def _recipes(self) -> Iterator[Recipe]:
         place = 0
         for variant, varied in self._variants().items():
-            own = {**self.experiment.settings, **varied}
-            for key in (*self.preset.settings, *own):
+            for key in (*self.preset.settings, *self.experiment.settings, *varied):
                 if key not in self.known and not self.owners(key):
                     raise unknown(
                         f"setting in experiment {self.experiment.name!r}:", key, self.known
                     )
             for point in grid_points(self.grid):
-                yield from (self._recipe(name, variant, place, own, point) for name in self.methods)
+                for name in self.methods:
+                    yield self._recipe(name, variant, place, varied, point)
                 place += 1
 
     def _recipe(
-        self, name: str, variant: str, place: int, own: Mapping[str, Any], point: Mapping[str, Any]
+        self,
+        name: str,
+        variant: str,
+        place: int,
+        varied: Mapping[str, Any],
+        point: Mapping[str, Any],
     ) -> Recipe:
         request, experiment = self.request, self.experiment
-        values = {**self.preset.settings, **own, **request.overrides, **point}
-        if request.data_dir is not None:
-            values["data_dir"] = request.data_dir
-        task, method = self._task(values), self.methods[name].from_values(values)
-        if id(task) not in self._fingerprints:
-            self._fingerprints[id(task)] = task.prepare()
-        method.check(task)
-        if request.processes > 1 and not method.data_parallel:
-            raise UsageError(f"{name} trains in one process, so processes must be 1.")
-        steps = Request.from_values(point).steps if "steps" in point else request.steps
-        steps = steps or self.preset.steps
-        chosen = Request.from_values(point) if "precision" in point else request
-        precision: str = chosen.precision
+        layers = (self.preset.settings, experiment.settings, varied)
+        data_dir = {} if request.data_dir is None else {"data_dir": request.data_dir}
+        values = merged(name, *layers, {**request.overrides, **point}, data_dir)
+        flags = {
+            "precision": request.precision,
+            **({"steps": request.steps} if request.steps else {}),
+        }
+        options = merged(name, *map(per_method, layers), {**flags, **request.overrides, **point})
+        chosen = Request.from_values({key: options[key] for key in GRID_OPTIONS if key in options})
+        task = self.tasks.task(self.task_class, values)
+        method = self.methods[name].from_values(values)
+        fingerprints = self.tasks.fingerprints(task)
+        steps, precision = chosen.steps or self.preset.steps, str(chosen.precision)
         if precision == "auto":
-            precision = self.fastest if method.is_heavy(task) else "fp32"
+            precision = self.resources.fastest_precision if method.is_heavy(task) else "fp32"
+        self._check(name, task, method, steps)
+        memory_bytes = method.memory_bytes(task, steps)
+        self.resources.check_fits(name, memory_bytes)
         felt = {*task.setting_names(), *method.setting_names(), "precision"}
-        suffix = variant_name({key: value for key, value in point.items() if key in felt})
+        suffix = variant_name({k: value for k, value in merged(name, point).items() if k in felt})
         labels = {
             "suite": self.suite.name,
             "experiment": experiment.name,
@@ -159,6 +220,7 @@ class _Planner:
             "model": str(getattr(task, "model", "")),
             "preset": request.preset,
         }
+        evaluations = request.evaluations
         return Recipe(
             suite=self.suite,
             summary=experiment.summary,
@@ -167,44 +229,44 @@ class _Planner:
             task=task,
             method=method,
             steps=steps,
-            evaluations=self.preset.evaluations
-            if request.evaluations is None
-            else request.evaluations,
-            device=self.device,
+            evaluations=self.preset.evaluations if evaluations is None else evaluations,
+            device=self.resources.device,
             precision=precision,
             backend=request.backend,
             processes=request.processes,
-            fingerprints=self._fingerprints[id(task)],
-            departures=self._departures(own, task, method, steps, precision),
+            memory_bytes=memory_bytes,
+            fingerprints=fingerprints,
+            departures=self._departures(name, varied, task, method, steps, precision),
         )
 
-    def _task(self, values: Mapping[str, Any]) -> Task:
-        """Recipes with equal task settings share one task, and so load its data once."""
-        key = repr([(k, values[k]) for k in self.task_class.setting_names() if k in values])
-        if key not in self._tasks:
-            self._tasks[key] = self.task_class.from_values(values)
-        return self._tasks[key]
+    def _check(self, name: str, task: Task, method: Method, steps: int) -> None:
+        method.check(task)
+        if self.request.processes > 1 and not method.data_parallel:
+            raise UsageError(f"{name} trains in one process, so processes must be 1.")
+        if steps < (fewest := method.fewest_steps(task)):
+            raise UsageError(
+                f"{name} would still be in its warm-up after {steps:,} steps, and report an "
+                f"untrained network. Give --steps {fewest} or more, or shorten the warm-up."
+            )
 
     def _departures(
-        self, own: Mapping[str, Any], task: Task, method: Method, steps: int, precision: str
+        self,
+        name: str,
+        varied: Mapping[str, Any],
+        task: Task,
+        method: Method,
+        steps: int,
+        precision: str,
     ) -> dict[str, tuple[Any, Any]]:
         paper = self.experiment.presets.get("paper")
         if paper is None:
             return {}
-        values = {**paper.settings, **own}
+        values = merged(name, paper.settings, self.experiment.settings, varied)
         here = {"steps": steps, "precision": precision, **task.values(), **method.values()}
         there = {
-            "steps": paper.steps,
+            "steps": merged(name, per_method(paper.settings)).get("steps", paper.steps),
             "precision": "fp32",
-            **self._task(values).values(),
+            **self.tasks.task(self.task_class, values).values(),
             **method.from_values(values).values(),
         }
         return {key: (value, there[key]) for key, value in here.items() if value != there[key]}
-
-
-def _hardware(request: Request) -> tuple[str, str]:
-    """The device, and the precision that is fastest on it."""
-    if request.launcher == "slurm":  # This machine says nothing about the cluster's nodes.
-        return "cuda:0" if request.slurm_gpus else "cpu", "fp32"
-    device = resolve_device(request.device)
-    return str(device), resolve_precision("auto", device)

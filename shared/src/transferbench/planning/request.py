@@ -3,12 +3,15 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
+from transferbench.configs import read_config
 from transferbench.errors import UsageError
 from transferbench.planning.grids import Grid, parse_grid
 from transferbench.registry import ALL_SUITES, PresetName
 from transferbench.settings import Settings, setting
+from transferbench.storage.files import user_path
 
 MOST_RUNS = 100_000
 GRID_OPTIONS = {"steps": None, "precision": "auto"}
@@ -34,6 +37,7 @@ class Request(Settings):
     backend: Literal["fabric", "accelerate"] = "fabric"
     workers: int | None = setting(None, at_least=1, at_most=1024)
     processes: int = setting(1, at_least=1, at_most=64)
+    memory_gb: float | None = setting(None, above=0, at_most=1e6)
     launcher: Literal["local", "slurm"] = "local"
     slurm_partition: str | None = None
     slurm_gpus: int = setting(0, at_least=0, at_most=64)
@@ -67,6 +71,28 @@ class Request(Settings):
             raise UsageError("on Slurm, --set slurm_gpus=N chooses the device. Leave out --device.")
         if 0 < self.slurm_gpus < self.processes:
             raise UsageError(f"processes is {self.processes}, so slurm_gpus must be as many.")
+
+    @classmethod
+    def layered(
+        cls, config: str | Path | None, values: Mapping[str, Any], grid: Mapping[str, Any]
+    ) -> "Request":
+        """The settings of the file `config`, under `values` and `grid`.
+
+        The choice for a key, one value or several, replaces all that the file says about it, also
+        for single methods. What the file says about methods that are not chosen is left out.
+        """
+        in_file = read_config(user_path(config)) if config else {}
+        grid_in_file, grid = parse_grid(in_file.pop("grid", {})), parse_grid(grid)
+        methods = cls.from_values({"methods": values.get("methods")}).methods
+
+        def holds(key: str) -> bool:
+            method, dot, name = key.rpartition(".")
+            is_run = not (dot and methods) or method in map(str.lower, methods or ())
+            return is_run and not {key, name} & {*values, *grid}
+
+        kept = {key: value for key, value in in_file.items() if holds(key)}
+        kept_grid = {key: value for key, value in grid_in_file.items() if holds(key)}
+        return cls.parse({**kept, **values, "grid": kept_grid | grid})
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Request":

@@ -7,9 +7,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from transferbench.errors import UsageError
+from transferbench.errors import DamagedFileError, UsageError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_READABLE_VERSIONS = ("1", "2")
+
+
+def user_path(typed: str | Path) -> Path:
+    """A path as a user typed it, with `~` or `~name` standing for a home folder."""
+    path = Path(os.path.expanduser(typed))
+    if "\0" in str(typed):
+        raise UsageError(f"{str(typed)!r} is no path: it holds a null character.")
+    if str(typed).startswith("~"):
+        home = Path(typed).parts[0]
+        if not os.path.isdir(os.path.expanduser(home)):
+            raise UsageError(f"{typed} starts in the home folder {home}, and there is none.")
+    return path
 
 
 @contextmanager
@@ -36,9 +49,11 @@ def replacing(path: Path, backup: Path | None = None) -> Iterator[Path]:
 
 
 def check_version(found: object, path: Path | str) -> None:
-    if str(found) != str(FORMAT_VERSION):
+    if not str(found).isdecimal():
+        raise DamagedFileError(f"{path} is damaged: it states no format version.")
+    if str(found) not in _READABLE_VERSIONS:
         raise UsageError(
-            f"{path} has format version {found}, and this release reads version "
+            f"{path} has format version {found}, and this release reads up to version "
             f"{FORMAT_VERSION}. Upgrade transferbench, or use another folder."
         )
 
@@ -71,5 +86,5 @@ def read_jsonl(path: Path) -> Iterator[dict[str, Any]]:
 def _parse(text: bytes, path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(text))
-    except (ValueError, TypeError):
-        raise UsageError(f"{path} is damaged. Delete its folder to run that run again.") from None
+    except (ValueError, TypeError, RecursionError):
+        raise DamagedFileError(f"{path} is damaged: it is not valid JSON.") from None

@@ -8,7 +8,7 @@ from transferbench.errors import UsageError
 from transferbench.interfaces import Learner, Method, Task
 from transferbench.registry import Plugin, discover
 from transferbench.storage.checkpoint import load_checkpoint
-from transferbench.storage.files import replacing
+from transferbench.storage.files import replacing, user_path
 from transferbench.storage.store import RunFolder, without_test_phase
 from transferbench.training.trainer import Trainer
 
@@ -22,11 +22,14 @@ class SavedRun(NamedTuple):
 
 
 def open_run(folder: Path | str, device: str, plugins: Iterable[Plugin]) -> SavedRun:
-    run = RunFolder(Path(folder).expanduser())
+    run = RunFolder(user_path(folder))
+    run.verify()
     if not (run.path / "config.json").is_file():
         raise UsageError(f"{folder} is not a run. Give a folder called seed-N, from within --out.")
     if not run.is_done():
         raise UsageError(f"the run in {folder} has not finished. Repeat its command first.")
+    if not run.checkpoint.exists():
+        raise UsageError(f"{run.checkpoint} is missing. Delete {folder}, and repeat its command.")
     config, registry = run.config(), discover(plugins)
     shelf = registry.shelf(registry.chosen_suites(config["suite"])[0].name)
     task = shelf.tasks[config["task"]].load().from_values(config["task_settings"])

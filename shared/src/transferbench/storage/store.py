@@ -4,6 +4,8 @@ docs/results.md describes the layout. A run has ended once its `status.json` exi
 """
 
 import re
+import shutil
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,8 +14,9 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
-from transferbench.errors import UsageError
-from transferbench.storage.files import read_json, read_jsonl, write_json, write_jsonl
+from transferbench.errors import DamagedFileError, UsageError
+from transferbench.storage.files import read_jsonl, write_json, write_jsonl
+from transferbench.storage.integrity import check_run, checksums, read_run_file
 
 if TYPE_CHECKING:
     from transferbench.planning.recipes import Run
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
 DONE, FAILED = "done", "failed"
 TEST_PHASE = "test_phase"
 """The key under which a run's checkpoint keeps what its test phase chose."""
+_RUN_KEY = ("suite", "experiment", "preset", "method", "variant", "config_id", "seed")
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class RunFolder:
 
     def start(self, run: "Run", provenance: dict[str, Any]) -> None:
         recipe = run.recipe
-        (self.path / "status.json").unlink(missing_ok=True)
+        self.reopen()
         config = {
             **recipe.labels,
             "budget": recipe.steps,
@@ -48,6 +52,7 @@ class RunFolder:
             "precision": recipe.precision,
             "backend": recipe.backend,
             "processes": recipe.processes,
+            "versions": recipe.identity.versions,
             "task_settings": recipe.task.values(),
             "method_settings": recipe.method.values(),
             "report": {
@@ -59,28 +64,40 @@ class RunFolder:
                 "departures": recipe.departures,
             },
         }
-        write_json(self.path / "config.json", config)
         write_json(self.path / "provenance.json", {**provenance, "data": recipe.fingerprints})
+        write_json(self.path / "config.json", config)
+
+    def reopen(self) -> None:
+        """Make it a run that has not ended."""
+        (self.path / "status.json").unlink(missing_ok=True)
 
     def write_records(self, records: list[dict[str, Any]]) -> None:
         write_jsonl(self.output("metrics"), records)
 
     def finish(self, error: str | None = None) -> None:
-        write_json(self.path / "status.json", {"status": FAILED if error else DONE, "error": error})
+        ending = {"status": FAILED if error else DONE, "error": error}
+        write_json(self.path / "status.json", {**ending, "checksums": checksums(self.path)})
 
     def status(self) -> dict[str, Any]:
         """`{"status", "error"}`, or nothing for a run that has not ended."""
-        path = self.path / "status.json"
-        return read_json(path) if path.exists() else {}
+        if not (path := self.path / "status.json").exists():
+            return {}
+        stored = read_run_file(path)
+        return {"status": stored["status"], "error": stored["error"]}
 
     def is_done(self) -> bool:
         return self.status().get("status") == DONE
 
+    def verify(self) -> None:
+        """Raise `DamagedFileError` if the run has ended, and is no longer as it was left."""
+        if status := self.status():
+            check_run(self.path, status["status"] == DONE)
+
     def config(self) -> dict[str, Any]:
-        return read_json(self.path / "config.json")
+        return read_run_file(self.path / "config.json")
 
     def provenance(self) -> dict[str, Any]:
-        return read_json(self.path / "provenance.json")
+        return read_run_file(self.path / "provenance.json")
 
     def records(self) -> list[dict[str, Any]]:
         path = self.output("metrics")
@@ -118,16 +135,35 @@ class Store:
         return RunFolder(self.root.joinpath(*map(slug, parts)))
 
     def folders(self) -> list[RunFolder]:
-        """Every run here, whichever command made it."""
-        return [
-            RunFolder(path.parent) for path in sorted(self.root.glob("*/*/*/seed-*/config.json"))
+        """Every run here, whichever command made it. A copy would count twice, and is refused."""
+        folders = [
+            RunFolder(path)
+            for path in sorted(self.root.glob("*/*/*/seed-*"))
+            if (path / "config.json").exists() or (path / "status.json").exists()
         ]
+        originals: dict[tuple[Any, ...], RunFolder] = {}
+        for folder in folders:
+            try:
+                config = folder.config()
+            except DamagedFileError:
+                continue  # `verify` reports it.
+            original = originals.setdefault(tuple(config[name] for name in _RUN_KEY), folder)
+            if original is not folder:
+                raise UsageError(
+                    f"{folder.path} and {original.path} hold the same run. "
+                    f"Move the copy out of {self.root}."
+                )
+        return folders
 
-    def finished_trainings(self) -> dict[tuple[str, int], RunFolder]:
-        """For each training and seed, a finished run that holds its model."""
-        done = (folder for folder in self.folders() if folder.is_done())
-        configs = ((own.config(), own) for own in done if own.checkpoint.exists())
-        return {(config.get("training_id", ""), config["seed"]): own for config, own in configs}
+    def finished_trainings(self) -> dict[tuple[str, int], list[RunFolder]]:
+        """For each training and seed, the runs that have finished it."""
+        found = defaultdict(list)
+        for folder in self.folders():
+            with suppress(DamagedFileError):
+                if folder.is_done():
+                    config = folder.config()
+                    found[config.get("training_id", ""), config["seed"]].append(folder)
+        return dict(found)
 
     @property
     def slurm_folder(self) -> Path:
@@ -146,11 +182,26 @@ class Store:
     def interrupted_stacks(self, training_id: str) -> list[tuple[int, ...]]:
         """The seeds of each job that has left a checkpoint of this training."""
         found = sorted((self.root / "jobs" / training_id).glob("*/training.*"))
-        return list(dict.fromkeys(tuple(map(int, path.parent.name.split("_"))) for path in found))
+        stacks = []
+        for folder in dict.fromkeys(path.parent for path in found):
+            if not re.fullmatch(r"[0-9]+(_[0-9]+)*", folder.name):
+                raise UsageError(
+                    f"{folder} looks like a copy of a job's folder, whose name lists its seeds. "
+                    f"Move it out of {self.root / 'jobs'}."
+                )
+            stacks.append(tuple(map(int, folder.name.split("_"))))
+        return stacks
+
+    def rename_jobs(self, stored_id: str, training_id: str) -> None:
+        """File under `training_id` the jobs that earlier code filed under `stored_id`."""
+        for seeds in self.interrupted_stacks(stored_id):
+            if not (target := self.job_folder(training_id, seeds)).exists():
+                target.parent.mkdir(exist_ok=True)
+                shutil.move(self.job_folder(stored_id, seeds), target)
 
 
 def without_test_phase(state: dict[str, Any]) -> dict[str, Any]:
-    return {key: own for key, own in state.items() if key != TEST_PHASE}
+    return {key: part for key, part in state.items() if key != TEST_PHASE}
 
 
 def slug(name: str) -> str:

@@ -19,7 +19,7 @@ from nlp_ttt.methods.finetune import FineTune, FineTuner, Objective, Piece
 from nlp_ttt.model import TextModel
 from nlp_ttt.task import TextTask
 from nlp_ttt.tokens import Masked, Tokens
-from transferbench import Learner, Trainer, setting
+from transferbench import Learner, Range, Trainer, setting
 
 _EPSILON = 1e-12
 _PIECE_TOKENS = 1024  # About 5 GB of BERT-Base's activations, with those of both gradients.
@@ -30,7 +30,7 @@ Parts = Sequence[Callable[[], Tensor]]
 
 @dataclass(frozen=True, kw_only=True)
 class Aligned(FineTune):
-    alignment_weight: float = setting(0.1, at_least=0)
+    alignment_weight: float = setting(0.1, at_least=0, search=Range(0.01, 1.0, log=True))
 
     def learner(self, task: TextTask, trainer: Trainer, steps: int) -> Learner:
         return AlignedTuner(self, task, trainer, steps)

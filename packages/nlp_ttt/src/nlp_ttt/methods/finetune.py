@@ -15,7 +15,7 @@ from nlp_ttt.model import TextModel
 from nlp_ttt.problems import Problem
 from nlp_ttt.task import TextTask
 from nlp_ttt.tokens import Tokens, length_batches
-from transferbench import Learner, Method, Trainer, Update, setting
+from transferbench import Learner, Method, Range, Trainer, Update, setting
 from transferbench.interfaces import Scores, Stateful
 
 _HEAVY_HIDDEN_SIZE = 256
@@ -38,9 +38,9 @@ class Piece(NamedTuple):
 class FineTune(Method):
     """`diagnosed` is how many examples of each test split get their gradients compared."""
 
-    lr: float = setting(4e-5, above=0)
+    lr: float = setting(4e-5, above=0, search=Range(1e-5, 1e-3, log=True))
     batch_size: int = setting(32, at_least=1, at_most=4096)
-    warmup_share: float = setting(0.1, at_least=0, below=1)
+    warmup_share: float = setting(0.1, at_least=0, below=1, search=(0.0, 0.1, 0.2))
     weight_decay: float = setting(0.01, at_least=0)
     max_grad_norm: float = setting(1.0, above=0)
     diagnosed: int = setting(100, at_least=0)

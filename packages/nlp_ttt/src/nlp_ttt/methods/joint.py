@@ -8,14 +8,14 @@ from numpy.random import Generator
 from nlp_ttt.methods.finetune import FineTune, Objective
 from nlp_ttt.model import TextModel
 from nlp_ttt.tokens import Tokens
-from transferbench import setting
+from transferbench import Range, setting
 
 
 @dataclass(frozen=True, kw_only=True)
 class Joint(FineTune):
     """The loss is L_mlm + λ·L_sv. As in the thesis, λ weighs the supervised term."""
 
-    supervised_weight: float = setting(1.0, above=0)
+    supervised_weight: float = setting(1.0, above=0, search=Range(0.3, 30.0, log=True))
 
     def objective(
         self, model: TextModel, inputs: list[Tokens], labels: list[Any], rng: Generator

@@ -17,12 +17,12 @@ from nlp_ttt.adaptation.lowrank import PerExample
 from nlp_ttt.methods.finetune import FineTune, Objective
 from nlp_ttt.model import TextModel
 from nlp_ttt.tokens import Tokens
-from transferbench import setting
+from transferbench import Range, setting
 
 
 @dataclass(frozen=True, kw_only=True)
 class MetaTrained(FineTune):
-    inner_step_size: float = setting(1e-3, at_least=0)
+    inner_step_size: float = setting(1e-3, at_least=0, search=Range(1e-4, 1e-2, log=True))
     mlm_weight: float = setting(0.1, at_least=0)
 
     def objective(

@@ -45,8 +45,8 @@ class TestTimeMethod(StepRule, FineTune):
 
     def training(self) -> Method:
         """The nearest base class that does not adapt."""
-        bases = (own for own in type(self).__mro__ if not issubclass(own, TestTimeMethod))
-        return next(own for own in bases if issubclass(own, FineTune)).from_values(self.values())
+        bases = (base for base in type(self).__mro__ if not issubclass(base, TestTimeMethod))
+        return self.training_as(next(base for base in bases if issubclass(base, FineTune)))
 
     def test_phase(self, trained: FineTuner, trainer: Trainer) -> tuple[Learner, int]:
         stream = Stream(self.adapter(trained.model, trained.inputs["train"]), trained)

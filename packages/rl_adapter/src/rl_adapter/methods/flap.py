@@ -37,6 +37,9 @@ class FLAP(SoftActorCritic):
         hidden, outputs = self.scaled(240), (self.scaled(120) + 1) * task.action_size
         return nn.Sequential(stacked_mlp(task.context_size, *[hidden] * 3), Head(hidden, outputs))
 
+    def batch_rows(self, task: ContextTask) -> int:
+        return self.batch_size * len(task.train_contexts)
+
     def check(self, task: ContextTask) -> None:
         if task.train_ranges is not None:
             raise UsageError("flap needs a list of train_contexts, and cannot use train_ranges.")

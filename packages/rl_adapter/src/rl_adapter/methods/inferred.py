@@ -51,7 +51,7 @@ class InferringAdapter(Adapter):
         """For a batch of episodes whose `u` is at first `start`."""
 
     def training(self) -> Method:
-        return Adapter.from_values(self.values())
+        return self.training_as(Adapter)
 
     def test_phase(self, trained: Agent, trainer: Trainer) -> tuple[Learner, int]:
         return DynamicsLearner(self, trained, trainer), self.dynamics_updates
