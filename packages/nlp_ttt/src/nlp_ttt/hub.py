@@ -1,9 +1,9 @@
 """Repositories of the Hugging Face Hub, as folders on this machine."""
 
 import sys
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from huggingface_hub import HfApi, snapshot_download
+from huggingface_hub import HfApi, hf_hub_download, snapshot_download
 from huggingface_hub.utils import disable_progress_bars
 
 _PATIENCE_SECONDS = 5
@@ -20,19 +20,24 @@ def fetch(repository: str, kind: str, patterns: list[str] | None = None) -> Path
     cause = None
     try:
         # A download retries for minutes when there is no network, so ask a quick question first.
-        HfApi().repo_info(repository, repo_type=kind, timeout=_PATIENCE_SECONDS)
+        info = HfApi().repo_info(repository, repo_type=kind, timeout=_PATIENCE_SECONDS)
     except Exception as error:  # Its HTTP library's errors share no base with its own.
         cause = error
     try:
-        folder = snapshot_download(
-            repository,
-            repo_type=kind,
-            allow_patterns=patterns,
-            local_files_only=bool(cause),
-        )
+        if cause is None:
+            # One file at a time, because mirrors of the Hub often lack the listing of a
+            # repository's tree that `snapshot_download` asks for.
+            for file in info.siblings or ():
+                if patterns is None or any(_matches(file.rfilename, each) for each in patterns):
+                    hf_hub_download(repository, file.rfilename, repo_type=kind)
+        return Path(snapshot_download(repository, repo_type=kind, local_files_only=True))
     except Exception as error:
         raise HubError(_brief(cause or error)) from None
-    return Path(folder)
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """`*.json` stands for the files at the top, and not for an export's copy in `onnx/`."""
+    return PurePosixPath("/", name).match(f"/{pattern}")
 
 
 def _brief(error: Exception) -> str:
