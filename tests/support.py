@@ -18,15 +18,15 @@ def trainer(seeds=(0,), **options):
     return Trainer(seeds, **{"device": "cpu", "precision": "fp32", **options})
 
 
-def fit(own_trainer, learner, steps, **options):
-    return own_trainer.fit(learner, steps, **{"on_progress": lambda *_: None, **options})
+def fit(trainer, learner, steps, **options):
+    return trainer.fit(learner, steps, **{"on_progress": lambda *_: None, **options})
 
 
 def train(method, task, steps, seeds=(0,), evaluations=0, **options):
     """The learner and its history after training."""
-    own = trainer(seeds, **options)
-    learner = method.learner(task, own, steps)
-    return learner, fit(own, learner, steps, evaluations=evaluations)
+    built = trainer(seeds, **options)
+    learner = method.learner(task, built, steps)
+    return learner, fit(built, learner, steps, evaluations=evaluations)
 
 
 def interrupt(learner, at):
@@ -53,10 +53,10 @@ def resumed_history(build, steps, at, path, seeds=(0,), evaluations=2):
     return fit(second, build(second), steps, **options)
 
 
-def run(out, *arguments, plugins=()):
+def run(out, *arguments, plugins=(), command="run"):
     """`transferbench run` in this process. Later arguments replace the defaults."""
     defaults = ["--preset", "smoke", "--workers", "1", "--device", "cpu", "--out", str(out)]
-    return main(["run", *defaults, *map(str, arguments)], plugins)
+    return main([command, *defaults, *map(str, arguments)], plugins)
 
 
 def results(out):

@@ -7,7 +7,18 @@ from dataclasses import dataclass
 import torch
 
 from support import run
-from transferbench import Experiment, Learner, Method, Preset, Scale, Suite, Task, Update, setting
+from transferbench import (
+    Experiment,
+    Learner,
+    Method,
+    Preset,
+    Range,
+    Scale,
+    Suite,
+    Task,
+    Update,
+    setting,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +28,7 @@ class Line(Task):
 
 @dataclass(frozen=True, kw_only=True)
 class Descent(Method):
-    lr: float = setting(0.1, above=0)
+    lr: float = setting(0.1, above=0, search=Range(1e-4, 0.5, log=True))
     failing_seed: int = -1
     crashing_seed: int = -1
     update_seconds: float = setting(0.0, affects_results=False)
@@ -85,5 +96,5 @@ def register(registry):
     )
 
 
-def run_toy(out, *arguments):
-    return run(out, "--suite", "toy", *arguments, plugins=[register])
+def run_toy(out, *arguments, command="run"):
+    return run(out, "--suite", "toy", *arguments, plugins=[register], command=command)

@@ -31,7 +31,7 @@ def test_an_array_matches_local_runs_and_reports_its_dead(tmp_path, capsys):
     assert run_toy(out, *options, *SLURM, *sizes) == 1
     assert "ended without a result" in capsys.readouterr().out
     script = next((out / "slurm").glob("*.sh")).read_text()
-    assert all(own in script for own in ("--array=0-1%2", "--mem=1536M", "--time=30"))
+    assert all(option in script for option in ("--array=0-1%2", "--mem=1536M", "--time=30"))
     assert run_toy(tmp_path / "local", *options, "--seeds", 1) == 0
     assert scores(tmp_path / "local").items() <= scores(out).items()
 
@@ -84,3 +84,13 @@ def test_a_repeat_waits_for_jobs_that_outlived_their_command(tmp_path, monkeypat
             run_toy(tmp_path, *options, *SLURM)
     assert run_toy(tmp_path, *options) == 0
     assert "1 runs, 1 already done" in capsys.readouterr().err
+
+
+@needs_slurm
+def test_tuning_on_slurm_chooses_as_it_does_locally(tmp_path):
+    options = (*OPTIONS, "--seeds", 1, "--trials", 2)
+    assert run_toy(tmp_path / "cluster", *options, *SLURM, command="tune") == 0
+    assert run_toy(tmp_path / "local", *options, command="tune") == 0
+    assert list(tmp_path.glob("cluster/trials/slurm/*.sh"))
+    for name in ("best.yaml", "trials.csv"):
+        assert (tmp_path / "cluster" / name).read_text() == (tmp_path / "local" / name).read_text()

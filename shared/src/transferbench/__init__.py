@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from transferbench.api import run
     from transferbench.cli import main
     from transferbench.errors import UsageError
     from transferbench.interfaces import Learner, Method, Task, Update
@@ -35,6 +36,7 @@ __all__ = [
     "load_run",
     "main",
     "read_results",
+    "run",
     "setting",
 ]
 
@@ -55,6 +57,7 @@ _HOMES = {
     "load_run": "storage.saved",
     "main": "cli",
     "read_results": "report.sources",
+    "run": "api",
     "setting": "settings",
 }
 

@@ -14,13 +14,14 @@ from rich.table import Table
 
 from transferbench.configs import setting_name
 from transferbench.errors import UsageError, unknown
-from transferbench.planning.request import Request
+from transferbench.planning.request import Request, Tuning
 from transferbench.registry import ALL_SUITES, Plugin, Registry, discover
 from transferbench.storage.files import user_path
 from transferbench.storage.store import Store
 
 _COMMANDS = {
     "run": "train an experiment's runs, then report on them",
+    "tune": "search each method's settings, with equal trials, on seeds that are never reported",
     "list": "show the suites, experiments and methods",
     "report": "rebuild results.csv and report.html from a folder of runs",
     "compare": "put folders of runs, and published results, on one scale",
@@ -75,6 +76,8 @@ def main(argv: Sequence[str] | None = None, plugins: Iterable[Plugin] = ()) -> i
             _render(user_path(values["run"]), values.get("out"), plugins)
         elif command == "prefetch":
             _prefetch(_request(values), registry)
+        elif command == "tune":
+            return 0 if _tune(values, registry) else 1
         elif not _run(_request(values), registry):
             return 1
     except UsageError as error:
@@ -132,12 +135,14 @@ def _parse(argv: list[str], registry: Registry) -> dict[str, Any]:
     }
     for name, added in registry.commands.items():
         added.arguments(parsers[name])
-    run, listing, report, compare, prefetch, render = (parsers[name] for name in _COMMANDS)
-    for command in (run, prefetch):
+    run, tune, listing, report, compare, prefetch, render = (parsers[name] for name in _COMMANDS)
+    for command in (run, tune, prefetch):
         for flag, (metavar, text) in _RUN_FLAGS.items():
             action = "append" if flag in _REPEATABLE else "store"
             command.add_argument(flag, action=action, metavar=metavar, help=text)
     run.add_argument("--dry-run", action="store_true", help="list the runs, and train nothing")
+    tune.add_argument("--trials", metavar="N", help=f"for each method; default {Tuning.trials}")
+    tune.add_argument("--dry-run", action="store_true", help="say what would be searched")
     listing.add_argument("--suite", metavar="NAME", help="show this suite only")
     report.add_argument("dir", metavar="DIR", help="the --out folder of `run`")
     compare.add_argument("dirs", nargs="+", metavar="DIR", help="runs, or benchmarks/results")
@@ -145,8 +150,9 @@ def _parse(argv: list[str], registry: Registry) -> dict[str, Any]:
     render.add_argument("run", metavar="RUN", help="a run's folder, called seed-N")
     render.add_argument("--out", metavar="FILE", help="default: RUN/video.mp4")
     namespace, extra = parser.parse_known_args(argv)
-    if extra and namespace.command == "run" and extra[0].startswith("-"):
-        raise unknown("flag", extra[0].partition("=")[0], [*_RUN_FLAGS, "--dry-run"])
+    if extra and namespace.command in ("run", "tune") and extra[0].startswith("-"):
+        known = [*_RUN_FLAGS, "--dry-run", *(["--trials"] if namespace.command == "tune" else [])]
+        raise unknown("flag", extra[0].partition("=")[0], known)
     if extra:
         parser.error(f"unexpected argument {extra[0]!r}")
     return vars(namespace)
@@ -185,6 +191,18 @@ def _run(request: Request, registry: Registry) -> bool:
         return sweep(request, registry).succeeded
 
 
+def _tune(flags: dict[str, Any], registry: Registry) -> bool:
+    tuning = Tuning.from_values(flags)
+    flags.pop("trials", None)
+    request = _request(flags)
+    registry.chosen_suites(request.suite)
+
+    from transferbench.tuning.tuner import tune
+
+    with _stopping_on_sigterm():
+        return tune(request, tuning.trials, registry)
+
+
 def _prefetch(request: Request, registry: Registry) -> None:
     from transferbench.planning.plan import plan
 
@@ -197,6 +215,7 @@ def _report(folder: Path) -> None:
     from transferbench.report import write_report
 
     store = Store(folder)
+    store.check_reportable()
     if not store.folders():
         raise UsageError(f"{folder} holds no runs. Give the --out folder of `transferbench run`.")
     with store.locked():

@@ -27,7 +27,7 @@ def fetch(repository: str, kind: str, patterns: list[str] | None = None) -> Path
         if cause is None:
             # One file at a time, because mirrors of the Hub often lack the listing of a
             # repository's tree that `snapshot_download` asks for.
-            for file in info.siblings or ():
+            for file in getattr(info, "siblings", None) or ():
                 if patterns is None or any(_matches(file.rfilename, each) for each in patterns):
                     hf_hub_download(repository, file.rfilename, repo_type=kind)
         return Path(snapshot_download(repository, repo_type=kind, local_files_only=True))

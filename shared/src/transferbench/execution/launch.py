@@ -110,8 +110,12 @@ def _launch_processes(jobs: list[Job], slots: list[Slot], monitor: _Monitor) -> 
 
 
 def _obituary(exit_code: int | None) -> str:
-    hint = " It may have run out of memory: try fewer --workers." if exit_code == -9 else ""
-    return f"the worker died with exit code {exit_code}.{hint}"
+    hints: dict[int | None, str] = {
+        -9: " It may have run out of memory: try fewer --workers.",
+        1: " A worker imports the script that started it, so a script must start its runs under"
+        ' `if __name__ == "__main__":`.',
+    }
+    return f"the worker died with exit code {exit_code}.{hints.get(exit_code, '')}"
 
 
 def _process_context(jobs: list[Job]) -> Any:

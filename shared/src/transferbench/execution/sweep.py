@@ -39,6 +39,7 @@ def sweep(request: Request, registry: Registry) -> Sweep:
     check_mirrors(request.mirrors)
     runs = plan(request, registry)
     store = Store(user_path(request.out) if request.out else default_out(request, runs))
+    store.check_reportable()
     if request.dry_run:
         for run in recognised(runs, store, registry):
             print(f"{_state(store.folder(run)):6}  {store.folder(run).path}")

@@ -19,6 +19,13 @@ GRID_OPTIONS = {"steps": None, "precision": "auto"}
 
 
 @dataclass(frozen=True, kw_only=True)
+class Tuning(Settings):
+    """What `transferbench tune` takes beside the flags of `run`."""
+
+    trials: int = setting(20, at_least=1, at_most=1000)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Request(Settings):
     """One field for each flag. `None` leaves the choice to the suite or the preset."""
 

@@ -166,6 +166,18 @@ class Store:
         return dict(found)
 
     @property
+    def tuning_marker(self) -> Path:
+        """Where this file exists, the runs are trials of `tune`, and nothing may report them."""
+        return self.root / "tuning.json"
+
+    def check_reportable(self) -> None:
+        if self.tuning_marker.exists():
+            raise UsageError(
+                f"{self.root} holds the trials of `transferbench tune`, which are no results. "
+                "Run the best.yaml that it wrote, in another folder."
+            )
+
+    @property
     def slurm_folder(self) -> Path:
         return self.root / "slurm"
 

@@ -1,0 +1,1 @@
+"""`transferbench tune`: the same number of trials for every method, scored without the shift."""
