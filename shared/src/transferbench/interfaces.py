@@ -18,7 +18,7 @@ Scores = dict[str, dict[str, float]]
 """One seed's results, by split and then by metric."""
 
 _NO_PART_OF_TRAINING = (
-    *("check", "fewest_steps", "memory_bytes", "search_space"),
+    *("budget_for", "check", "fewest_steps", "memory_bytes", "search_space"),
     *("test_phase", "training", "version"),
 )
 
@@ -119,6 +119,10 @@ class Method(Settings, ABC):
 
     def check(self, task: Any) -> None:
         """Raise `UsageError` if these settings cannot work on `task`."""
+
+    def budget_for(self, task: Any, steps: int) -> int:
+        """The steps that it trains for when given `steps`: 0 if it tests a model as it comes."""
+        return steps
 
     def fewest_steps(self, task: Any) -> int:
         """The smallest budget with which anything is learnt. A smaller one is refused."""

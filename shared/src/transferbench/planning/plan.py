@@ -203,9 +203,11 @@ class _Planner:
         task = self.tasks.task(self.task_class, values)
         method = self.methods[name].from_values(values)
         fingerprints = self.tasks.fingerprints(task)
-        steps, precision = chosen.steps or self.preset.steps, str(chosen.precision)
-        if precision == "auto":
-            precision = self.resources.fastest_precision if method.is_heavy(task) else "fp32"
+        steps = method.budget_for(task, chosen.steps or self.preset.steps)
+        if (precision := str(chosen.precision)) == "auto":
+            # Rounding would move the scores of a model that is tested as it comes.
+            may_round = steps > 0 and method.is_heavy(task)
+            precision = self.resources.fastest_precision if may_round else "fp32"
         self._check(name, task, method, steps)
         memory_bytes = method.memory_bytes(task, steps)
         self.resources.check_fits(name, memory_bytes)
@@ -243,7 +245,7 @@ class _Planner:
         method.check(task)
         if self.request.processes > 1 and not method.data_parallel:
             raise UsageError(f"{name} trains in one process, so processes must be 1.")
-        if steps < (fewest := method.fewest_steps(task)):
+        if 0 < steps < (fewest := method.fewest_steps(task)):
             raise UsageError(
                 f"{name} would still be in its warm-up after {steps:,} steps, and report an "
                 f"untrained network. Give --steps {fewest} or more, or shorten the warm-up."
@@ -262,9 +264,10 @@ class _Planner:
         if paper is None:
             return {}
         values = merged(name, paper.settings, self.experiment.settings, varied)
+        paper_steps = merged(name, per_method(paper.settings)).get("steps", paper.steps)
         here = {"steps": steps, "precision": precision, **task.values(), **method.values()}
         there = {
-            "steps": merged(name, per_method(paper.settings)).get("steps", paper.steps),
+            "steps": method.budget_for(task, paper_steps),
             "precision": "fp32",
             **self.tasks.task(self.task_class, values).values(),
             **method.from_values(values).values(),

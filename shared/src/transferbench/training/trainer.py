@@ -194,7 +194,7 @@ class Trainer:
         with ExitStack() as stack:
             show = on_progress or partial(stack.enter_context(Bars()).show, "training")
             show(history.step, steps)
-            if evaluations and not resuming:
+            if (evaluations or not steps) and not resuming:
                 evaluate()
             elif history.step >= steps:
                 # The scores are on record, but the learner's `outputs` were not saved.
