@@ -37,8 +37,9 @@ CASES = {
         "aligned,aligned-ttt,meta,meta-ttt,agreement,averaged,domain-tuned,adapter"
     ),
     "custom": f"--suite nlp {TINY_BERT} --train train.csv --test test.csv --methods tent",
+    "checkpoint": "--suite nlp --experiment sample --model tiny_rater --methods source",
 }
-"""By experiment. Each runs at the `smoke` preset, within `tests/fixtures`."""
+"""By experiment, unless a case names its own. Each runs at `smoke`, within `tests/fixtures`."""
 
 
 def final_numbers(experiment, out):

@@ -12,7 +12,9 @@ from nlp_ttt.adaptation.adapters import Choice, LowRankAdapter, PlainAdapter
 from nlp_ttt.methods.agreement import Agreement, disagreement
 from nlp_ttt.methods.averaged import Averaged
 from nlp_ttt.methods.finetune import FineTune
-from nlp_ttt.tokens import Tokenizer, swapped
+from nlp_ttt.problems import Regression
+from nlp_ttt.tokenizer import Tokenizer
+from nlp_ttt.tokens import swapped
 from support import assert_close, train
 from transferbench.storage.store import Store
 
@@ -27,7 +29,7 @@ def tuners(toy_tasks):
 @pytest.mark.parametrize("family", ["bert", "distilbert", "roberta"])
 def test_swapping_tokens_equals_encoding_the_other_order(toy_tasks, models, family):
     pretrained = replace(toy_tasks["regression"], model=models[family]).pretrained
-    encode = Tokenizer(pretrained, 512, by_word=False).encode
+    encode = Tokenizer(pretrained, Regression(), 512).encode
 
     @settings(max_examples=25)
     @given(TEXTS, TEXTS)

@@ -32,6 +32,7 @@ def test_class_scores_match_scikit_learn(pairs):
             "accuracy": reference.accuracy_score(true, predicted),
             "mcc": reference.matthews_corrcoef(true, predicted),
             "mean_recall": reference.balanced_accuracy_score(true, predicted),
+            "macro_f1": reference.f1_score(true, predicted, average="macro"),
         }
     )
 

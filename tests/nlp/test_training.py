@@ -16,7 +16,6 @@ from nlp_ttt.methods.joint import Joint
 from nlp_ttt.methods.meta import MetaTrained
 from nlp_ttt.tasks.custom import Custom
 from nlp_ttt.tasks.similarity import Sample
-from nlp_ttt.tokens import Tokenizer
 from support import DEVICES, assert_close, fit, resumed_history, train, trainer
 
 
@@ -66,7 +65,7 @@ def test_a_batch_in_pieces_has_the_whole_batchs_loss_and_gradient(
 
 
 def use_small_pieces(monkeypatch):
-    monkeypatch.setattr("nlp_ttt.methods.finetune._HEAVY_HIDDEN_SIZE", 1)
+    monkeypatch.setattr("nlp_ttt.methods.base._HEAVY_HIDDEN_SIZE", 1)
     for module in ("finetune", "aligned"):
         monkeypatch.setattr(f"nlp_ttt.methods.{module}._PIECE_TOKENS", 70)
 
@@ -159,7 +158,7 @@ def test_the_meta_loss_is_that_of_copies_that_really_stepped(task):
 
 
 def test_masking_follows_berts_recipe(task):
-    tokenizer = Tokenizer(task.pretrained, 128, by_word=False)
+    tokenizer = task.tokenizer(task.data.problem)
     (long, short) = tokenizer.encode([("the " * 12, "pool " * 8), ("the", "pool")])
     masked = tokenizer.mask([[long] * 1000, [short]], [np.random.default_rng(0)] * 2)
     assert (masked.targets >= 0).sum(dim=1).tolist() == [3000, 1]

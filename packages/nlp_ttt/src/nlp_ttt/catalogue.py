@@ -1,8 +1,10 @@
 """The plugin that registers the `nlp` suite. It imports neither torch nor transformers."""
 
+from argparse import ArgumentParser
+
 from nlp_ttt.experiments import EXPERIMENTS, SAMPLE
 from transferbench import Registry, Scale, Suite
-from transferbench.registry import Mechanism
+from transferbench.registry import Command, Mechanism
 
 # A margin is one point: about the sampling error of a score on a thousand test examples.
 _POINT = 0.01
@@ -20,7 +22,9 @@ _TASKS: dict[str, tuple[str, *tuple[Scale, ...]]] = {
     "custom": (
         "custom:Custom",
         _PEARSON,
+        Scale("typed_f1", 0, 1, "no entity right, and all of them", _POINT),
         _F1,
+        Scale("bits_per_byte", 8, 0, "no compression, and a text foreseen in full", _POINT),
         Scale("mcc", 0, 1, "chance, whatever the classes, and no errors", _POINT),
         Scale("accuracy", 0, 1, "no tag right, and all of them", _POINT),
     ),
@@ -33,6 +37,7 @@ _STEPS: tuple[Mechanism, str] = ("gradients", "gradients")
 # Each method's class, how it adapts, what it needs at test time, and what it is.
 _METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
     "finetune": ("finetune:FineTune", *_FIXED, "fine-tuning on the source domain alone"),
+    "source": ("source:Source", *_FIXED, "a fine-tuned checkpoint or language model, unchanged"),
     "ttt": ("ttt:TTT", *_STEPS, "finetune, then an MLM step on each test example"),
     "joint": ("joint:Joint", *_FIXED, "fine-tuning that keeps up the MLM loss"),
     "joint-ttt": ("ttt:JointTTT", *_STEPS, "joint, then that step"),
@@ -66,8 +71,21 @@ _METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
     ),
 }
 _METRICS = (
-    *("pearson", "spearman", "f1", "precision", "recall", "accuracy", "mean_recall", "mcc"),
-    *("gain", "cosine", "truncated"),
+    *("pearson", "spearman", "typed_f1", "f1", "exact_match", "precision", "recall"),
+    *("accuracy", "mean_recall", "macro_f1", "mcc", "bits_per_byte"),
+    *("gain", "calibration_error", "cosine", "truncated"),
+)
+
+
+def _export_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a run's folder, called seed-N")
+    parser.add_argument("dir", metavar="DIR", help="a new or empty folder")
+
+
+_EXPORT = Command(
+    "write an nlp run's model as a folder for transformers",
+    _export_arguments,
+    "nlp_ttt.exporting:export",
 )
 
 
@@ -90,3 +108,4 @@ def register(registry: Registry) -> None:
         registry.add_method("nlp", name, path, summary, mechanism=mechanism, needs=needs)
     for experiment in EXPERIMENTS:
         registry.add_experiment("nlp", experiment)
+    registry.add_command("export", _EXPORT)

@@ -8,18 +8,19 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
-from nlp_ttt.adaptation.adapters import KEPT_TOKENS
-from nlp_ttt.adaptation.lowrank import PerExample
+from nlp_ttt.adaptation.adapters import group_batches
+from nlp_ttt.adaptation.lowrank import PerExample, has_low_rank_steps
 from nlp_ttt.model import TextModel
 from nlp_ttt.task import Data, hold_out
-from nlp_ttt.tokens import Tokens, length_batches
+from nlp_ttt.tokens import Tokens
 from transferbench import plots
 from transferbench.interfaces import Scores
 
@@ -28,12 +29,16 @@ PROBE_STEP_SIZE = 1e-4
 
 
 class Diagnosis:
-    """Of up to `size` examples of each test split. Create it before training, and read it after."""
+    """Of up to `size` examples of each test split. Create it before training, and read it after.
+
+    A model without an MLM head has no second gradient to compare, and is not diagnosed.
+    """
 
     def __init__(
         self, model: TextModel, data: Data, inputs: Mapping[str, list[Tokens]], size: int
     ) -> None:
         self._model = model
+        size = 0 if model.network.language is None else size
         self._indices = {
             name: hold_out(range(len(inputs[name])), size)[1] for name in data.tested if size
         }
@@ -98,10 +103,10 @@ class Diagnosis:
         tables = {}
         for name, inputs in self._inputs.items():
             tables[name] = np.zeros((3, len(inputs)))
-            lengths = [len(tokens.ids) for tokens in inputs]
-            for batch in length_batches(lengths, KEPT_TOKENS // (MASKINGS + 1)):
+            read = examine if has_low_rank_steps(self._model.network) else examine_plainly
+            for batch in group_batches([[tokens] for tokens in inputs], MASKINGS + 1):
                 examples = [inputs[i] for i in batch], [self._labels[name][i] for i in batch]
-                tables[name][:, batch] = examine(self._model, *examples).cpu().numpy()
+                tables[name][:, batch] = read(self._model, *examples).cpu().numpy()
         return tables
 
 
@@ -117,19 +122,57 @@ def examine(model: TextModel, inputs: Sequence[Tokens], labels: Sequence[Any]) -
     exact = replace(model, autocast=nullcontext)  # The probe's effect is below bf16's resolution.
 
     def task_losses() -> Tensor:
-        pairs = zip(exact.logits(inputs), labels, strict=True)
+        examples = zip(exact.logits(inputs), inputs, labels, strict=True)
         return torch.stack(
-            [model.problem.row_losses(logits, [label]).mean() for logits, label in pairs]
+            [
+                model.problem.losses([logits], [tokens], [label]).mean()
+                for logits, tokens, label in examples
+            ]
         )
 
     with copies.stepped({}, 0):
         language = copies.gradient(partial(exact.mlm_losses, groups, model.rngs(inputs)))
         task = copies.gradient(task_losses)
-    lengths = copies.dot(task, task).sqrt() * copies.dot(language, language).sqrt()
-    cosines = (copies.dot(task, language) / lengths).clamp(-1, 1).where(lengths > 0, torch.nan)
+    pairs = (task, language), (task, task), (language, language)
+    cosines = _cosines(*starmap(copies.dot, pairs))
     with copies.stepped(language, PROBE_STEP_SIZE):
         after = task_losses()
     return torch.cat([cosines, (after - task_losses())[None]])
+
+
+@torch.no_grad()
+def examine_plainly(model: TextModel, inputs: Sequence[Tokens], labels: Sequence[Any]) -> Tensor:
+    """The same as `examine`, from whole gradients and a real step, one example at a time."""
+    network, exact = model.network.eval(), replace(model, autocast=nullcontext)
+    weights = network.shared_parameters()
+    tables = {layer.weight for layer in network.modules() if isinstance(layer, nn.Embedding)}
+    counted = weights[0].new_tensor([[1, weight not in tables] for weight in weights])
+    original, columns = [weight.clone() for weight in weights], []
+    for tokens, label in zip(inputs, labels, strict=True):
+        with torch.enable_grad():
+            before = exact.task_loss([tokens], [label])
+            (masked,) = exact.mlm_losses([[tokens] * MASKINGS], model.rngs([tokens]))
+            task, language = (
+                torch.autograd.grad(loss, weights, materialize_grads=True)
+                for loss in (before, masked)
+            )
+        across, *squares = (
+            torch.stack([a.flatten().dot(b.flatten()) for a, b in zip(*pair, strict=True)])
+            @ counted
+            for pair in ((task, language), (task, task), (language, language))
+        )
+        try:
+            torch._foreach_add_(weights, language, alpha=-PROBE_STEP_SIZE)
+            change = exact.task_loss([tokens], [label]) - before
+        finally:
+            torch._foreach_copy_(weights, original)
+        columns.append(torch.cat([_cosines(across, *squares), change[None]]))
+    return torch.stack(columns, dim=1)
+
+
+def _cosines(products: Tensor, first_squares: Tensor, second_squares: Tensor) -> Tensor:
+    lengths = first_squares.sqrt() * second_squares.sqrt()
+    return (products / lengths).clamp(-1, 1).where(lengths > 0, torch.nan)
 
 
 def _histogram(

@@ -1,49 +1,50 @@
-"""One encoder under two heads: the task's, and the pretrained one for masked words."""
+"""One encoder under two heads: the task's and, where there is one, that for masked words."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 import transformers
 from torch import Tensor, nn
-from transformers import (
-    AutoModelForMaskedLM,
-    AutoModelForSequenceClassification,
-    AutoModelForTokenClassification,
-)
 
 from nlp_ttt.pretrained import Pretrained
-from nlp_ttt.problems import Problem
+from nlp_ttt.problems import Problem, Questions
 from nlp_ttt.tokens import IGNORED, Masked
+from transferbench import UsageError
+
+NO_MLM_HEAD = (
+    "the model has no masked-language-modelling head, and this method needs one. Name the "
+    "pretrained model that it came from with --set parent=NAME, or use a method such as tent."
+)
 
 
 class TwoHeads(nn.Module):
-    def __init__(self, pretrained: Pretrained, problem: Problem) -> None:
+    """`mlm_source` gives the MLM head, if any. It is `pretrained` itself, or its parent."""
+
+    def __init__(
+        self, pretrained: Pretrained, problem: Problem, mlm_source: Pretrained | None
+    ) -> None:
         super().__init__()
-        # Otherwise every load reports that the new head is new, and that the other is unused.
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        kind = (
-            AutoModelForTokenClassification
-            if problem.by_word
-            else AutoModelForSequenceClassification
-        )
-        folder, options = pretrained.folder, {"use_safetensors": True, "dtype": "float32"}
-        self.supervised: Any = kind.from_pretrained(
-            folder, num_labels=max(1, len(problem.classes)), **options
-        )
-        self.language: Any = AutoModelForMaskedLM.from_pretrained(folder, **options)
-        setattr(self.language, self.language.base_model_prefix, self.encoder)
-        self.language.tie_weights()
+        self._finds_answers = isinstance(problem, Questions)
+        self.supervised: Any = _with_task_head(pretrained, problem)
+        self.supervised.config.update({"pad_token_id": pretrained.padding_id})
+        self.language: Any = None
+        if mlm_source:
+            self.language, _ = _load(transformers.AutoModelForMaskedLM, mlm_source)
+            setattr(self.language, self.language.base_model_prefix, self.encoder)
+            self.language.tie_weights()
 
     @property
     def encoder(self) -> Any:
         return self.supervised.base_model
 
     @property
-    def decoder(self) -> nn.Linear:
-        """The MLM head's last layer, whose matrix is usually the encoder's word embeddings."""
-        return self.language.get_output_embeddings()
+    def decoder(self) -> Any:
+        """The MLM head's last layer, if any. Its matrix is usually the word embeddings."""
+        return None if self.language is None else self.language.get_output_embeddings()
 
     def shared_layers(self, norms_only: bool = False) -> list[nn.Module]:
         """The layers with weights that both losses reach: the encoder's, except for its pooler."""
@@ -51,15 +52,20 @@ class TwoHeads(nn.Module):
             layer
             for name, layer in self.encoder.named_modules()
             if list(layer.parameters(recurse=False)) and not name.startswith("pooler")
-            if isinstance(layer, nn.LayerNorm) or not norms_only
+            if "Norm" in type(layer).__name__ or not norms_only
         ]
 
     def shared_parameters(self, norms_only: bool = False) -> list[Tensor]:
-        return [weight for layer in self.shared_layers(norms_only) for weight in layer.parameters()]
+        layers = self.shared_layers(norms_only)
+        weights = (weight for layer in layers for weight in layer.parameters(recurse=False))
+        return list(dict.fromkeys(weights))  # Two layers may share one.
 
     def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        """The task head's logits."""
-        return self.supervised(**inputs).logits.float()
+        """The task head's logits: `[inputs, outputs]`, or `[inputs, tokens, outputs]`."""
+        output = self.supervised(**inputs)
+        if self._finds_answers:
+            return torch.stack([output.start_logits, output.end_logits], dim=2).float()
+        return output.logits.float()
 
     def mean_states(self, inputs: Mapping[str, Tensor]) -> Tensor:
         """The mean of each input's last hidden states."""
@@ -68,6 +74,8 @@ class TwoHeads(nn.Module):
 
     def mlm_losses(self, masked: Masked) -> Tensor:
         """Each group's mean cross-entropy. The head runs on the selected positions only."""
+        if self.language is None:
+            raise UsageError(NO_MLM_HEAD)
 
         def select(encoder: nn.Module, arguments: Any, output: Any) -> None:
             output.last_hidden_state = output.last_hidden_state.flatten(0, 1)[masked.positions]
@@ -79,6 +87,39 @@ class TwoHeads(nn.Module):
         )
         counts = (masked.targets != IGNORED).sum(dim=1).clamp(min=1)
         return losses.view_as(masked.targets).sum(dim=1) / counts
+
+
+def _with_task_head(pretrained: Pretrained, problem: Problem) -> Any:
+    """The model's head if it was trained for `problem`, and otherwise a new one."""
+    auto_class = getattr(transformers, f"AutoModelFor{problem.head}")
+    if pretrained.has_head_for(problem):
+        model, missing = _load(auto_class, pretrained)
+        if missing:
+            raise UsageError(f"the weights of {pretrained.name!r} lack {min(missing)}.")
+        return model
+    outputs = 2 if isinstance(problem, Questions) else max(1, len(problem.classes))
+    if pretrained.problem is None:
+        return _load(auto_class, pretrained, num_labels=outputs)[0]
+    # Loading it whole would keep the old head wherever that happens to have the same shape.
+    config = copy.deepcopy(pretrained.config)
+    config.update({"num_labels": outputs, "problem_type": None})
+    model = auto_class.from_config(config, dtype="float32")
+    body, _ = _load(transformers.AutoModel, pretrained)
+    model.base_model.load_state_dict(body.state_dict(), strict=False)  # Only some have a pooler.
+    return model.eval()
+
+
+def _load(auto_class: Any, pretrained: Pretrained, **options: Any) -> tuple[Any, set[str]]:
+    """The model, and the names of the weights that its files lack."""
+    model, report = auto_class.from_pretrained(
+        min(pretrained.weights).parent,
+        use_safetensors=True,
+        trust_remote_code=False,
+        dtype="float32",
+        output_loading_info=True,
+        **options,
+    )
+    return model, set(report["missing_keys"])
 
 
 class Weights:

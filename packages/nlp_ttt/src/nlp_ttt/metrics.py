@@ -3,7 +3,10 @@
 Each is a function of sums over examples, so that a bootstrap need only add rows up again.
 """
 
+import re
+import string
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -16,10 +19,15 @@ from scipy.stats import rankdata
 Array = NDArray[Any]
 
 _RESAMPLES = 1000
+_CALIBRATION_BINS = 15
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLES = re.compile(r"\b(an?|the)\b")
 
 
 class Tallied(evaluate.Metric, ABC):
     feature: ClassVar[Any]
+    direction: ClassVar[int] = 1
+    """1 if a higher score is better, and -1 if a lower one is."""
 
     def __init__(self) -> None:
         super().__init__(keep_in_memory=True)
@@ -41,13 +49,13 @@ class Tallied(evaluate.Metric, ABC):
     def paired_gain(
         self, name: str, before: Sequence[Any], after: Sequence[Any], references: Sequence[Any]
     ) -> dict[str, float]:
-        """How much the score `name` rose, with a 95% bootstrap interval over the examples."""
+        """How much the score `name` improved, with a 95% bootstrap interval over the examples."""
         count, rng = len(references), np.random.default_rng(0)
         tallies = self.tally([*before, *after], [*references] * 2).reshape(2, count, -1)
 
         def gain(weights: Array) -> float:
             old, new = (self.from_totals(totals)[name] for totals in weights @ tallies)
-            return new - old
+            return self.direction * (new - old)
 
         draws = (rng.integers(count, size=count) for _ in range(_RESAMPLES))
         resampled = [gain(np.bincount(drawn, minlength=count).astype(float)) for drawn in draws]
@@ -80,7 +88,10 @@ class Correlations(Tallied):
 
 
 class Classes(Tallied):
-    """Accuracy, Matthews's correlation, and recall averaged over the classes that occur."""
+    """Accuracy, Matthews's correlation, and recall and F1 averaged over the classes that occur.
+
+    For F1, a class also occurs if it is only predicted.
+    """
 
     feature = datasets.Value("string")
 
@@ -91,12 +102,13 @@ class Classes(Tallied):
 
     def from_totals(self, totals: Array) -> dict[str, float]:
         right, predicted, true = totals.reshape(3, -1).astype(float)
-        count = true.sum()
+        count, either = true.sum(), predicted + true
         spread = np.sqrt((count**2 - predicted @ predicted) * (count**2 - true @ true))
         return {
             "accuracy": float(right.sum() / count),
             "mcc": _ratio(right.sum() * count - predicted @ true, spread),
             "mean_recall": float(np.mean(right[true > 0] / true[true > 0])),
+            "macro_f1": float(np.mean(2 * right[either > 0] / either[either > 0])),
         }
 
 
@@ -131,16 +143,95 @@ class Spans(Tallied):
         }
 
 
-def spans(tags: Sequence[str]) -> set[tuple[int, int]]:
-    """The start and stop of each span of B, I and O. An I after an O opens one too."""
-    found, start = set(), None
+class TypedSpans(Spans):
+    """The same for spans whose types must match too, as seqeval counts them, and without types."""
+
+    def tally(self, predictions: Sequence[Any], references: Sequence[Any]) -> Array:
+        rows = []
+        for found, true in zip(
+            map(typed_spans, predictions), map(typed_spans, references), strict=True
+        ):
+            placed = {span[:2] for span in found} & {span[:2] for span in true}
+            rows.append((len(found & true), len(placed), len(found), len(true)))
+        return np.array(rows)
+
+    def from_totals(self, totals: Array) -> dict[str, float]:
+        typed, untyped = map(super().from_totals, (totals[[0, 2, 3]], totals[1:]))
+        return {f"typed_{name}": value for name, value in typed.items()} | untyped
+
+
+class Answers(Tallied):
+    """SQuAD's exact match and word F1, from 0 to 1. A prediction is a list of one answer."""
+
+    feature = Tags.feature
+
+    def tally(self, predictions: Sequence[Any], references: Sequence[Any]) -> Array:
+        pairs = zip(predictions, references, strict=True)
+        return np.array([(*answer_scores(found, true), 1) for (found,), true in pairs])
+
+    def from_totals(self, totals: Array) -> dict[str, float]:
+        exact, f1, count = totals
+        return {"f1": _ratio(f1, count), "exact_match": _ratio(exact, count)}
+
+
+class Compression(Tallied):
+    """The bits that a language model needs for each byte of UTF-8, whatever its tokenizer."""
+
+    feature = Correlations.feature
+    direction = -1
+
+    def tally(self, predictions: Sequence[Any], references: Sequence[Any]) -> Array:
+        return np.column_stack([predictions, references])
+
+    def from_totals(self, totals: Array) -> dict[str, float]:
+        return {"bits_per_byte": _ratio(*totals)}
+
+
+def typed_spans(tags: Sequence[str]) -> set[tuple[int, int, str]]:
+    """The start, stop and type of each span, from tags such as B-PER in IOB, BIOES or BILOU.
+
+    A tag that would continue a span opens one if no span of its type is open.
+    """
+    found, start, open_kind = set(), 0, None
     for place, tag in enumerate([*tags, "O"]):
-        if start is not None and tag != "I":
-            found.add((start, place))
-            start = None
-        if start is None and tag != "O":
-            start = place
+        role, kind = tag[0], tag[2:]
+        if open_kind is not None and (role not in "IEL" or kind != open_kind):
+            found.add((start, place, open_kind))
+            open_kind = None
+        if open_kind is None and role != "O":
+            start, open_kind = place, kind
+        if role in "ELSU":
+            found.add((start, place + 1, kind))
+            open_kind = None
     return found
+
+
+def spans(tags: Sequence[str]) -> set[tuple[int, int]]:
+    """The start and stop of each span of B, I and O."""
+    return {(start, stop) for start, stop, _ in typed_spans(tags)}
+
+
+def answer_scores(prediction: str, answers: Sequence[str]) -> tuple[float, float]:
+    """Exact match and F1, each against the answer that suits it best.
+
+    Case, punctuation and English articles are ignored.
+    """
+    found, *right = (
+        _ARTICLES.sub(" ", text.lower().translate(_NO_PUNCTUATION)).split()
+        for text in (prediction, *answers)
+    )
+    if found in right:
+        return 1, 1
+    return 0, max(
+        2 * (Counter(found) & Counter(words)).total() / (len(found) + len(words)) for words in right
+    )
+
+
+def calibration_error(confidences: Sequence[float], right: Sequence[bool]) -> float:
+    """The gap between confidence and accuracy in bins of equal width, averaged by their sizes."""
+    gaps = np.subtract(confidences, right)
+    bins = np.minimum(np.multiply(confidences, _CALIBRATION_BINS), _CALIBRATION_BINS - 1)
+    return float(np.abs(np.bincount(bins.astype(int), gaps)).sum() / len(gaps))
 
 
 def _ratio(top: float, bottom: float) -> float:

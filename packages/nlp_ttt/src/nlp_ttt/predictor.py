@@ -1,80 +1,204 @@
-"""A finished run as a model that predicts new texts, and adapts as the run did."""
+"""A finished run, or a fine-tuned checkpoint, as a model that predicts new texts."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from nlp_ttt.adaptation.adapters import Adapter, Choice
 from nlp_ttt.heads import Weights
+from nlp_ttt.methods.base import TextMethod
 from nlp_ttt.methods.finetune import FineTune
+from nlp_ttt.methods.source import Source
 from nlp_ttt.methods.testtime import TestTimeMethod
 from nlp_ttt.model import TextModel
-from nlp_ttt.problems import Regression, described
-from nlp_ttt.task import TextTask
+from nlp_ttt.problems import Answer, Problem, Questions, Regression, described
+from nlp_ttt.task import Data, TextTask
 from nlp_ttt.tokens import Text
-from transferbench import UsageError
-from transferbench.registry import Plugin
-from transferbench.storage.saved import open_run
+from transferbench import Trainer, UsageError
+from transferbench.errors import unknown
+from transferbench.registry import Plugin, discover
+from transferbench.storage.files import user_path
+from transferbench.storage.saved import SavedRun, open_run
 from transferbench.storage.store import TEST_PHASE
+
+_TASK_SETTINGS = ("max_length", "windows", "parent")
+_RUN_FILES = ("provenance.json", "status.json", "checkpoint.safetensors")
+
+Texts = Iterable[str | Sequence[str]]
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """Made by `load`. A method that never resets goes on adapting from call to call."""
+    """Made by `load`. A method that never resets goes on adapting from call to call.
+
+    `_segments` is how many texts an example has, where the run or the problem says.
+    """
 
     _model: TextModel
-    _segments: int
+    _segments: int | None
     _adaptation: tuple[Adapter, Choice] | None = None
 
-    def predict(self, texts: Iterable[str | Sequence[str]], adapt: bool = True) -> list[Any]:
+    @property
+    def problem(self) -> Problem:
+        return self._model.problem
+
+    @property
+    def takes_pairs(self) -> bool | None:
+        """None if either will do."""
+        return None if self._segments is None else self._segments == 2 and not self.problem.by_word
+
+    @property
+    def arrival(self) -> int:
+        """How many texts take a step together."""
+        return self._adaptation[0].method.arrival if self._adaptation else 1
+
+    def predict(self, texts: Texts, adapt: bool = True) -> list[Any]:
         """A label for each text or pair. A tagger takes lists of words, and returns lists of tags.
 
-        Texts past `max_length` are truncated, and sentences to tag are read in pieces.
+        A question and its passage give the answer's text, and a language model gives bits.
         """
+        return [answer.prediction for answer in self._answers(texts, adapt)]
+
+    def predict_with_probabilities(self, texts: Texts, adapt: bool = True) -> list[dict[str, Any]]:
+        """For each text, its `prediction` and the `probability` of that.
+
+        Where there are classes, `probabilities` maps each to its probability. A tagger gives lists
+        of all three, with an entry for each word. A number has no probability.
+        """
+        return list(map(self._described, self._answers(texts, adapt)))
+
+    def _described(self, answer: Answer) -> dict[str, Any]:
+        problem, found = self._model.problem, {"prediction": answer.prediction}
+        by_row: dict[str, Sequence[Any]] = {"probability": answer.confidences}
+        if answer.probabilities is not None:
+            rows = answer.probabilities.tolist()
+            by_row["probabilities"] = [dict(zip(problem.classes, row, strict=True)) for row in rows]
+        for name, values in by_row.items() if answer.confidences else ():
+            found[name] = values if problem.by_word else values[0]
+        return found
+
+    def _answers(self, texts: Texts, adapt: bool) -> list[Answer]:
         if isinstance(texts, str):
             raise UsageError("predict takes a list of texts, not one text.")
-        checked = [self._checked(text, index) for index, text in enumerate(texts)]
-        if not self._model.problem.by_word:
-            return self._predict(checked, adapt)
-        cuts = [list(pairwise(edges)) for edges in self._model.tokenizer.cuts(checked)]
-        pieces = [
-            words[a:b] for words, ranges in zip(checked, cuts, strict=True) for a, b in ranges
-        ]
-        tags = iter(self._predict(pieces, adapt))
-        return [[tag for _ in ranges for tag in next(tags)] for ranges in cuts]
-
-    def _predict(self, texts: list[Text], adapt: bool) -> list[Any]:
-        inputs = self._model.tokenizer.encode(texts)
+        model = self._model
+        by_text = model.tokenizer.pieces(self._checked(texts))
+        inputs = model.tokenizer.encode([piece for pieces in by_text for piece in pieces])
         if adapt and self._adaptation:
             adapter, choice = self._adaptation
-            return [answer.prediction for answer in adapter.answer(inputs, choice)]
-        return self._model.predict(inputs)
+            answers = iter(adapter.answer(inputs, choice))
+        else:
+            answers = iter(model.answers(inputs))
+        return [model.problem.of_pieces(list(islice(answers, len(pieces)))) for pieces in by_text]
 
-    def _checked(self, text: Any, index: int) -> Text:
-        by_word = self._model.problem.by_word
-        if isinstance(text, str):
-            text = text.split() if by_word else [text]
-        parts = tuple(text) if isinstance(text, Iterable) else ()
-        fits = len(parts) > 0 if by_word else len(parts) == self._segments
-        if not fits or not all(isinstance(part, str) and part.strip() for part in parts):
-            wanted = "words" if by_word else ("a text", "a pair of texts")[self._segments - 1]
-            raise UsageError(f"texts[{index}] must be {wanted}, with nothing empty.")
-        return tuple(part.strip() for part in parts)
+    def _checked(self, texts: Texts) -> list[Text]:
+        problem, segments, checked = self._model.problem, self._segments, []
+        for index, text in enumerate(texts):
+            if isinstance(text, str):
+                text = text.split() if problem.by_word else [text]
+            parts = tuple(text) if isinstance(text, Iterable) else ()
+            segments = segments or (2 if len(parts) == 2 else 1)
+            fits = len(parts) > 0 if problem.by_word else len(parts) == segments
+            if not fits or not all(isinstance(part, str) and part.strip() for part in parts):
+                wanted = "words" if problem.by_word else ("a text", "a pair of texts")[segments - 1]
+                raise UsageError(f"texts[{index}] must be {wanted}, with nothing empty.")
+            # A language model pays for white space too.
+            checked.append(parts if problem.is_causal else tuple(part.strip() for part in parts))
+        return checked
 
 
-def load(run: Path | str, device: str = "cpu", plugins: Iterable[Plugin] = ()) -> Predictor:
-    """The model of the run in the folder `run`. It needs the pretrained model, but no data."""
-    saved = open_run(run, device, plugins)
-    if not isinstance(saved.task, TextTask) or not isinstance(saved.method, FineTune):
-        raise UsageError(f"{run} is not a run of the nlp suite.")
+@dataclass(frozen=True, kw_only=True)
+class _TaskWithoutData(TextTask):
+    """What a method needs in order to build a model. By default the problem is the checkpoint's."""
+
+    problem: Problem | None = None
+
+    def load(self, data_dir: str | None) -> Data:
+        return Data(self.problem or self.checkpoint_problem(), {}, [])
+
+
+def load(
+    run: Path | str,
+    device: str = "cpu",
+    plugins: Iterable[Plugin] = (),
+    *,
+    method: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Predictor:
+    """The model of the run in the folder `run`, which needs its pretrained model but no data. Or a
+    fine-tuned checkpoint, by its folder or its name on the Hub.
+
+    It adapts as the run did. `method` names another way, or `source` for none. `settings` are that
+    method's, and `max_length`, `windows` and `parent`.
+    """
+    plugins, settings = tuple(plugins), dict(settings or {})
+    chosen = _chosen_method(method, settings, plugins)
+    if _is_run(user_path(run)):
+        saved = open_text_run(run, device, plugins)
+        task = task_of(saved, settings)
+        model, segments = model_of(saved, task), saved.state.get("segments", 2)
+        phase = saved.state.get(TEST_PHASE)
+        if phase and not chosen and isinstance(saved.method, TestTimeMethod):
+            adapter = saved.method.adapter(model, model.tokenizer.encode(phase["source_texts"]))
+            return Predictor(model, segments, (adapter, Choice(*phase["choice"])))
+    else:
+        task = _TaskWithoutData.from_values({"model": str(run), "max_length": None, **settings})
+        problem = task.data.problem
+        task.check_model(problem)
+        model = Source().model(task, problem, Trainer(device=device, precision="fp32"))
+        segments = 2 if isinstance(problem, Questions) else 1 if problem.is_causal else None
+    if not isinstance(chosen, TestTimeMethod):
+        return Predictor(model, segments)
+    chosen.check(task)
+    return Predictor(model, segments, (chosen.adapter(model, []), Choice(chosen.middle_step_size)))
+
+
+def open_text_run(folder: Path | str, device: str, plugins: Iterable[Plugin]) -> SavedRun:
+    saved = open_run(folder, device, plugins)
+    if not isinstance(saved.task, TextTask) or not isinstance(saved.method, TextMethod):
+        raise UsageError(f"{folder} is not a run of the nlp suite.")
+    return saved
+
+
+def task_of(saved: SavedRun, settings: Mapping[str, Any]) -> TextTask:
     # Checkpoints without a problem come from when pair regression was the only one.
     problem = described(**saved.state["problem"]) if "problem" in saved.state else Regression()
-    model = saved.method.model(saved.task, problem, saved.trainer)
-    Weights(model.network).load_state_dict(saved.state["model"])
-    segments, phase = saved.state.get("segments", 2), saved.state.get(TEST_PHASE)
-    if not phase or not isinstance(saved.method, TestTimeMethod):
-        return Predictor(model, segments)
-    adapter = saved.method.adapter(model, model.tokenizer.encode(phase["source_texts"]))
-    return Predictor(model, segments, (adapter, Choice(*phase["choice"])))
+    task = _TaskWithoutData.from_values({**saved.task.values(), **settings})
+    return replace(task, problem=problem)
+
+
+def model_of(saved: SavedRun, task: TextTask) -> TextModel:
+    assert isinstance(saved.method, TextMethod)
+    model = saved.method.model(task, task.data.problem, saved.trainer)
+    if "model" in saved.state:
+        weights = Weights(model.network)
+        # An MLM head that was taken from a parent only now is not in the checkpoint.
+        weights.load_state_dict({**weights.state_dict(), **saved.state["model"]})
+    else:
+        task.pretrained.check_unchanged(saved.state["unchanged"])
+    return model
+
+
+def _is_run(path: Path) -> bool:
+    """Any folder that is no model's counts, so that a wrong one is told what a run looks like."""
+    has_run_files = any((path / name).exists() for name in _RUN_FILES)
+    return has_run_files or (path.is_dir() and not (path / "config.json").exists())
+
+
+def _chosen_method(
+    name: str | None, settings: Mapping[str, Any], plugins: Iterable[Plugin]
+) -> TextMethod | None:
+    kind = discover(plugins).shelf("nlp").methods[name].load() if name else None
+    valid = [*_TASK_SETTINGS, *(kind.setting_names() if kind else ())]
+    for key in settings.keys() - valid:
+        raise unknown("setting" if kind else "setting without a method:", key, valid)
+    if kind is None:
+        return None
+    method = kind.from_values(settings)
+    if not isinstance(method, Source) and not (isinstance(method, FineTune) and method.only_adapts):
+        raise UsageError(
+            f"{name} trains a model, which takes a run. Choose source, or a method that only "
+            "adapts at test time, such as tent or ttt."
+        )
+    return method

@@ -7,21 +7,24 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from nlp_ttt.pretrained import Pretrained, find_pretrained
 from nlp_ttt.problems import Problem
-from nlp_ttt.tokens import Text, Tokenizer
+from nlp_ttt.tokenizer import Tokenizer
+from nlp_ttt.tokens import Text
 from transferbench import Task, UsageError, setting
 
 T = TypeVar("T")
 
+# Many recent models take tens of thousands of tokens, which would not fit in a laptop's memory.
+_LONGEST_DEFAULT_INPUT = 1024
+
 
 class Split(NamedTuple):
-    """`cut` counts the sentences that were too long, and were cut into several examples."""
+    """`cut` counts the texts that were too long, and were cut into several examples."""
 
     texts: list[Text]
     labels: list[Any]
@@ -40,6 +43,7 @@ class Split(NamedTuple):
 class Data(NamedTuple):
     """`splits` has `train`, `validation` and `source` from one domain, then the shifted ones.
 
+    Any of the first three may be missing. Without `train`, the model is tested as it comes.
     `unlabelled` is text of the shifted domains from outside the test sets. Only `domain-tuned`
     reads it.
     """
@@ -47,6 +51,10 @@ class Data(NamedTuple):
     problem: Problem
     splits: dict[str, Split]
     unlabelled: list[Text]
+
+    @property
+    def trains(self) -> bool:
+        return "train" in self.splits
 
     @property
     def scored(self) -> list[str]:
@@ -61,11 +69,16 @@ class Data(NamedTuple):
 class TextTask(Task, ABC):
     """A size that is set takes a random subset, which is the same for every seed and method.
 
+    `parent` is the pretrained model that `model` was fine-tuned from, and lends its MLM head.
+    A `max_length` of None is the most that the model takes, up to 1,024 tokens.
+
     `prepare` loads the data and finds the model. Both then travel with the task to the workers.
     """
 
     model: str = setting("google-bert/bert-base-uncased", fingerprinted=True)
-    max_length: int = setting(128, at_least=8)
+    parent: str | None = setting(None, fingerprinted=True)
+    max_length: int | None = setting(128, at_least=8)
+    windows: int = setting(1, at_least=1, at_most=1024)
     train_size: int | None = setting(None, at_least=2)
     validation_size: int | None = setting(None, at_least=2)
     test_size: int | None = setting(None, at_least=2)
@@ -78,17 +91,77 @@ class TextTask(Task, ABC):
     def pretrained(self) -> Pretrained:
         return find_pretrained(self.model)
 
-    def prepare(self) -> dict[str, str]:
-        if self.max_length > (longest := self.pretrained.longest_input):
+    @cached_property
+    def mlm_source(self) -> Pretrained | None:
+        """The model whose MLM head is used, if there is one."""
+        if self.parent is None:
+            return self.pretrained if self.pretrained.has_mlm_head else None
+        parent = find_pretrained(self.parent)
+        for name in ("model_type", "hidden_size", "vocab_size"):
+            theirs, ours = (getattr(found.config, name) for found in (parent, self.pretrained))
+            if theirs != ours:
+                raise UsageError(
+                    f"{self.parent} is not the parent of {self.model}: its {name} is {theirs}, "
+                    f"not {ours}."
+                )
+        if not parent.has_mlm_head:
+            raise UsageError(f"the parent {self.parent} has no masked-language-modelling head.")
+        return parent
+
+    @property
+    def longest_input(self) -> int:
+        """In tokens."""
+        limit = self.pretrained.longest_input
+        if self.max_length is None:
+            return min(limit or _LONGEST_DEFAULT_INPUT, _LONGEST_DEFAULT_INPUT)
+        if limit and self.max_length > limit:
             raise UsageError(
-                f"max_length must be at most {longest} for {self.model}, not {self.max_length}."
+                f"max_length must be at most {limit} for {self.model}, not {self.max_length}."
             )
+        return self.max_length
+
+    def tokenizer(self, problem: Problem, device: Any = "cpu") -> Tokenizer:
+        return Tokenizer(self.pretrained, problem, self.longest_input, self.windows, device)
+
+    def checkpoint_problem(self) -> Problem:
+        """The problem that the model's head was trained for."""
+        if self.pretrained.problem is None:
+            raise UsageError(
+                f"model {self.model!r} has no head for a task. Give a fine-tuned model, or "
+                "fine-tune this one in a run with --train FILE."
+            )
+        return self.pretrained.problem
+
+    def check_head(self, problem: Problem) -> None:
+        """For a model that is to be used without training."""
+        head = self.checkpoint_problem()
+        if not self.pretrained.has_head_for(problem):
+            raise UsageError(
+                f"the head of {self.model!r} is for {head}, and this data is for {problem}. "
+                "A new head must be trained, as finetune does."
+            )
+
+    def check_model(self, problem: Problem) -> None:
+        """Refuse what the configuration alone rules out, before any weights are downloaded."""
+        self.tokenizer(problem)
+        pretrained = self.pretrained
+        if problem.is_causal and not pretrained.has_head_for(problem):
+            raise UsageError(f"model {self.model!r} is not a causal language model.")
+        if not pretrained.can_take(problem.head):
+            raise UsageError(f"model {self.model!r} cannot take a head for {problem.kind}.")
+
+    def prepare(self) -> dict[str, str]:
+        self.check_model(self.data.problem)
+        if not self.data.trains:
+            self.check_head(self.data.problem)
         parts: dict[str, Any] = {name: split[:2] for name, split in self.data.splits.items()}
         parts["unlabelled"] = self.data.unlabelled
         digests = {
             name: hashlib.sha256(json.dumps(part).encode()).hexdigest()[:16]
             for name, part in parts.items()
         }
+        if self.mlm_source and self.parent:
+            digests["parent"] = self.mlm_source.fingerprints["model"]
         return {**self.pretrained.fingerprints, **digests}
 
     @cached_property
@@ -97,13 +170,17 @@ class TextTask(Task, ABC):
         sizes = {"train": self.train_size, "validation": self.validation_size}
         splits = {}
         for name, split in data.splits.items():
-            if len(split.texts) < 2:
+            if len(split.texts) < (1 if data.problem.is_causal else 2):
                 raise UsageError(f"the {name} split needs at least two examples.")
             splits[name] = Split.of(hold_out(split.examples, sizes.get(name, self.test_size))[1])
-        if data.problem.by_word:
-            tokenizer = Tokenizer(self.pretrained, self.max_length, by_word=True)
-            splits = {name: _in_pieces(split, tokenizer) for name, split in splits.items()}
-        return data._replace(splits=splits)
+        if not data.problem.scores_every_token:
+            return data._replace(splits=splits)
+        problem, tokenizer = data.problem, self.tokenizer(data.problem)
+        splits = {name: _in_pieces(split, problem, tokenizer) for name, split in splits.items()}
+        unlabelled = data.unlabelled
+        if problem.is_causal:
+            unlabelled = [piece for pieces in tokenizer.pieces(unlabelled) for piece in pieces]
+        return Data(problem, splits, unlabelled)
 
 
 def hold_out(items: Sequence[T], count: int | None) -> tuple[list[T], list[T]]:
@@ -121,12 +198,12 @@ def shifted_splits(splits: dict[str, Split]) -> dict[str, Split]:
     }
 
 
-def _in_pieces(split: Split, tokenizer: Tokenizer) -> Split:
-    """Every word must get a tag, so a long sentence is cut between words and not truncated."""
-    cuts = tokenizer.cuts(split.texts)
-    pieces = Split.of(
-        (words[start:stop], tags[start:stop])
-        for (words, tags), edges in zip(split.examples, cuts, strict=True)
-        for start, stop in pairwise(edges)
+def _in_pieces(split: Split, problem: Problem, tokenizer: Tokenizer) -> Split:
+    """Each piece of a long text is an example."""
+    by_text = tokenizer.pieces(split.texts)
+    examples = (
+        example
+        for pieces, label in zip(by_text, split.labels, strict=True)
+        for example in zip(pieces, problem.piece_labels(pieces, label), strict=True)
     )
-    return pieces._replace(cut=sum(len(edges) > 2 for edges in cuts))
+    return Split.of(examples)._replace(cut=sum(len(pieces) > 1 for pieces in by_text))

@@ -1,35 +1,53 @@
-"""Texts as token ids: padded for prediction, and corrupted for masked language modelling."""
+"""Texts as token ids, which is all that a test-time method sees of them."""
 
 import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
-from transformers import AutoTokenizer
-
-from nlp_ttt.pretrained import Pretrained
 
 IGNORED = -100
-_SELECTED_SHARE = 0.15
-_HIDDEN_SHARE, _REPLACED_SHARE = 0.8, 0.1
-_TEXTS_AT_ONCE = 64  # An encoding holds all of a long text, even the part that is cut off.
 
 Text = tuple[str, ...]
 """One segment or a pair of them. In a problem that tags words, the words."""
 
 
 class Tokens(NamedTuple):
-    """One input. `ordinary` lists the positions that may be masked, `words` where words begin."""
+    """One input. `ordinary` lists the positions that may be masked, and `words` those at which a
+    head with an output for each token is read.
+
+    The arrays describe the first window, and a long text has `further` ones. For a question,
+    `offsets` holds the characters of `passage` at which each of `words` starts and stops.
+    """
 
     ids: NDArray[Any]
     segments: NDArray[Any]
     ordinary: NDArray[Any]
     words: NDArray[Any]
     truncated: bool
+    further: tuple["Tokens", ...] = ()
+    offsets: NDArray[Any] = np.zeros((0, 2), int)
+    passage: str = ""
+
+    @classmethod
+    def of(cls, windows: Sequence["Tokens"]) -> "Tokens":
+        return windows[0]._replace(further=tuple(windows[1:]))
+
+    @property
+    def windows(self) -> tuple["Tokens", ...]:
+        return (self._replace(further=()), *self.further) if self.further else (self,)
+
+    @property
+    def size(self) -> int:
+        """The tokens in all of its windows."""
+        return sum(len(window.ids) for window in self.windows)
+
+    def any_window(self, rng: Generator) -> "Tokens":
+        """An input of one window draws nothing from `rng`."""
+        return self.windows[rng.integers(len(self.windows))] if self.further else self
 
 
 class Masked(NamedTuple):
@@ -44,102 +62,12 @@ class Masked(NamedTuple):
     targets: Tensor
 
 
-class Tokenizer:
-    def __init__(
-        self,
-        pretrained: Pretrained,
-        max_length: int,
-        by_word: bool,
-        device: torch.device | str = "cpu",
-    ) -> None:
-        self._tokenizer = AutoTokenizer.from_pretrained(pretrained.folder, add_prefix_space=by_word)
-        self._max_length, self._by_word, self._device = max_length, by_word, device
-        self._has_segments = "token_type_ids" in self._tokenizer.model_input_names
-
-    def encode(self, texts: Sequence[Text]) -> list[Tokens]:
-        return [
-            Tokens(
-                np.array(encoding.ids, np.int32),
-                np.array(encoding.type_ids, np.int8),
-                np.flatnonzero(np.logical_not(encoding.special_tokens_mask)),
-                _word_starts(encoding.word_ids if self._by_word else []),
-                bool(encoding.overflowing),
-            )
-            for encoding in self._encodings(texts, truncation=True, max_length=self._max_length)
-        ]
-
-    def cuts(self, sentences: Sequence[Text]) -> list[list[int]]:
-        """For each sentence, the word at which each piece that fits begins, and then its length."""
-        room, found = self._max_length - self._tokenizer.num_special_tokens_to_add(), []
-        for encoding in self._encodings(sentences, add_special_tokens=False, verbose=False):
-            cuts, used = [0], 0
-            for word, size in enumerate(sizes := np.bincount(encoding.word_ids).tolist()):
-                if used and used + size > room:
-                    cuts.append(word)
-                    used = 0
-                used += size
-            found.append([*cuts, len(sizes)])
-        return found
-
-    def _encodings(self, texts: Sequence[Text], **options: Any) -> Iterator[Any]:
-        options["split_special_tokens"] = True  # A text that says "[MASK]" is only text.
-        for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            part = texts[start : start + _TEXTS_AT_ONCE]
-            if self._by_word:
-                words = self._visible(part)
-                yield from self._tokenizer(words, is_split_into_words=True, **options).encodings
-            else:
-                yield from self._tokenizer(*map(list, zip(*part, strict=True)), **options).encodings
-
-    def _visible(self, sentences: Sequence[Text]) -> list[list[str]]:
-        """A word of control characters has no token to carry its tag, so it reads as `?`."""
-        odd = {word for words in sentences for word in words if not word.isalnum()}
-        blank = {word for word in odd if not self._tokenizer.tokenize(word)}
-        return [["?" if word in blank else word for word in words] for words in sentences]
-
-    def pad(self, inputs: Sequence[Tokens]) -> dict[str, Tensor]:
-        """The keyword arguments of a model."""
-        columns = {
-            "input_ids": _padded([tokens.ids for tokens in inputs], self._tokenizer.pad_token_id),
-            "attention_mask": _padded([np.ones_like(tokens.ids) for tokens in inputs], 0),
-        }
-        if self._has_segments:
-            columns["token_type_ids"] = _padded([tokens.segments for tokens in inputs], 0)
-        return {name: self._tensor(values) for name, values in columns.items()}
-
-    def mask(self, groups: Sequence[Sequence[Tokens]], rngs: Sequence[Generator]) -> Masked:
-        """Corrupt every input as BERT does, each group with a generator of its own."""
-        length = max(len(tokens.ids) for group in groups for tokens in group)
-        corrupted: list[Tokens] = []
-        positions, targets = [], []
-        for group, rng in zip(groups, rngs, strict=True):
-            group_positions, group_targets = [], []
-            for tokens in group:
-                changed, chosen = self.corrupt(tokens, rng)
-                group_positions.append(len(corrupted) * length + chosen)
-                group_targets.append(tokens.ids[chosen])
-                corrupted.append(changed)
-            positions.append(np.concatenate(group_positions))
-            targets.append(np.concatenate(group_targets))
-        wanted = (_padded(positions, 0), _padded(targets, IGNORED))
-        return Masked(self.pad(corrupted), *map(self._tensor, wanted))
-
-    def corrupt(self, tokens: Tokens, rng: Generator) -> tuple[Tokens, NDArray[Any]]:
-        """One masking of an input, and the positions that it selected."""
-        count = max(1, round(_SELECTED_SHARE * len(tokens.ordinary)))
-        chosen = rng.permutation(tokens.ordinary)[:count]
-        ids, draws = tokens.ids.copy(), rng.random(len(chosen))
-        replaced = chosen[draws >= 1 - _REPLACED_SHARE]
-        ids[chosen[draws < _HIDDEN_SHARE]] = self._tokenizer.mask_token_id
-        ids[replaced] = rng.integers(self._tokenizer.vocab_size, size=len(replaced))
-        return tokens._replace(ids=ids), chosen
-
-    def _tensor(self, values: NDArray[Any]) -> Tensor:
-        return torch.as_tensor(values, device=self._device)
-
-
 def swapped(tokens: Tokens) -> Tokens:
-    """A pair with its texts in the other order. A single text stays as it is."""
+    """A pair with its texts in the other order. A single text or a question stays as it is."""
+    if tokens.passage:
+        return tokens
+    if tokens.further:
+        return Tokens.of(list(map(swapped, tokens.windows)))
     places = tokens.ordinary
     gaps = np.flatnonzero(np.diff(places) > 1)  # Special tokens stand between the texts.
     if not len(gaps):
@@ -171,15 +99,3 @@ def length_batches(lengths: Sequence[int], most_tokens: int) -> Iterator[list[in
         batch.append(index)
     if batch:
         yield batch
-
-
-def _word_starts(word_ids: list[int | None]) -> NDArray[Any]:
-    pairs = enumerate(zip([None, *word_ids], word_ids, strict=False))
-    return np.array([place for place, (last, word) in pairs if word not in (None, last)], int)
-
-
-def _padded(rows: Sequence[NDArray[Any]], filler: int) -> NDArray[Any]:
-    table = np.full((len(rows), max(map(len, rows))), filler, dtype=np.int64)
-    for padded, row in zip(table, rows, strict=True):
-        padded[: len(row)] = row
-    return table

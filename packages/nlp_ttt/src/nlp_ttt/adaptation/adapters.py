@@ -1,7 +1,8 @@
 """The two ways to take a test-time method's steps. Neither is ever given a label.
 
 `LowRankAdapter` is the fast one, for examples that arrive singly and start afresh. `PlainAdapter`
-takes real SGD steps on a copy of the network, for batches and for weights that are never reset.
+takes real SGD steps on a copy of the network: for batches, for weights that are never reset, and
+for models with layers that `lowrank` does not know.
 """
 
 import copy
@@ -19,6 +20,7 @@ from nlp_ttt.adaptation.lowrank import Gradient, PerExample, added
 from nlp_ttt.adaptation.retrieval import Retriever
 from nlp_ttt.adaptation.rule import StepRule
 from nlp_ttt.model import TextModel
+from nlp_ttt.problems import Answer
 from nlp_ttt.tokens import Tokens, length_batches
 
 # Each token's activations and gradients are kept until its example is predicted.
@@ -30,11 +32,6 @@ class Choice(NamedTuple):
 
     step_size: float
     threshold: float = math.inf
-
-
-class Answer(NamedTuple):
-    prediction: Any
-    adapted: bool
 
 
 class Adapter(ABC):
@@ -55,9 +52,19 @@ class Adapter(ABC):
         return [[tokens, *(retriever.neighbours(tokens) if retriever else ())] for tokens in inputs]
 
     def _batches(self, groups: list[list[Tokens]], passes: int) -> list[list[int]]:
-        rows = max(1, passes * self.method.rows_per_example)
-        lengths = [max(len(tokens.ids) for tokens in group) for group in groups]
-        return list(length_batches(lengths, KEPT_TOKENS // rows))
+        return group_batches(groups, max(1, passes * self.method.rows_per_example))
+
+
+def group_batches(groups: Sequence[Sequence[Tokens]], rows: int) -> list[list[int]]:
+    """The groups' indices, in batches that are small enough if each group makes `rows` rows.
+
+    A group with a text of several windows makes more rows than the others, so it goes alone.
+    """
+    lengths = [
+        max(KEPT_TOKENS if tokens.further else len(tokens.ids) for tokens in group)
+        for group in groups
+    ]
+    return list(length_batches(lengths, KEPT_TOKENS // rows))
 
 
 def _confidences(model: TextModel, inputs: Sequence[Tokens], *choices: Choice) -> list[float]:
@@ -77,22 +84,20 @@ class LowRankAdapter(Adapter):
             [confidence <= choice.threshold for confidence in confidences] for choice in choices
         ]
         gates = list(enumerate(zip(*opens, strict=True)))
-        found: dict[tuple[int, float | None], Any] = {}
+        found: dict[tuple[int, float | None], Answer] = {}
         left = [index for index, gate in gates if not all(gate)]
-        for index, prediction in zip(left, model.predict([inputs[i] for i in left]), strict=True):
-            found[index, None] = prediction
+        for index, answer in zip(left, model.answers([inputs[i] for i in left]), strict=True):
+            found[index, None] = answer
         chosen = [index for index, gate in gates if any(gate)]
         groups = self._groups([inputs[index] for index in chosen])
         for batch in self._batches(groups, self.method.test_steps):
             by_size = self.logits([groups[place] for place in batch], sizes)
             for size, logits in zip(sizes, by_size, strict=True):
                 for place, adapted in zip(batch, logits, strict=True):
-                    found[chosen[place], size] = model.problem.decode(adapted)
+                    answer = model.problem.answer(adapted, groups[place][0])
+                    found[chosen[place], size] = answer._replace(adapted=True)
         return [
-            [
-                Answer(found[i, choice.step_size if is_open else None], is_open)
-                for i, is_open in enumerate(gate)
-            ]
+            [found[i, choice.step_size if is_open else None] for i, is_open in enumerate(gate)]
             for choice, gate in zip(choices, opens, strict=True)
         ]
 
@@ -152,12 +157,16 @@ class PlainAdapter(Adapter):
             [tokens for tokens, is_open in zip(inputs, opens, strict=True) if is_open == wanted]
             for wanted in (True, False)
         )
-        unadapted = iter(self.moving.predict(left))
+        unadapted = iter(self.moving.answers(left))
+        # A language model's text is its answer too, so it must be scored before any step on it.
+        scored = self.moving.answers(chosen) if self.model.problem.is_causal else None
         groups, rngs = self._groups(chosen), self.model.rngs(chosen)
         for _ in range(self.method.test_steps if chosen else 0):
             self._step(groups, rngs, choice.step_size)
-        adapted = iter(self.moving.predict(chosen))
-        return [Answer(next(adapted if is_open else unadapted), is_open) for is_open in opens]
+        adapted = (
+            answer._replace(adapted=True) for answer in scored or self.moving.answers(chosen)
+        )
+        return [next(adapted if is_open else unadapted) for is_open in opens]
 
     def _step(self, groups: list[list[Tokens]], rngs: Sequence[Any], size: float) -> None:
         """SGD on the mean of the examples' losses, summed a few at a time to bound memory."""

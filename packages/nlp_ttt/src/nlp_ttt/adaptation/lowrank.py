@@ -56,13 +56,45 @@ def added(first: Gradient, second: Gradient) -> Gradient:
     return {layer: first.get(layer, []) + second.get(layer, []) for layer in first | second}
 
 
+@torch.no_grad()
+def has_low_rank_steps(network: TwoHeads, norms_only: bool = False) -> bool:
+    """Whether `PerExample` gives the true steps for this network.
+
+    Every layer must be of a kind above, and see the batch's tokens row by row. A small batch shows
+    that: tables of relative positions, for one, are read directly or with other shapes.
+    """
+    layers, words = network.shared_layers(norms_only), network.encoder.get_input_embeddings()
+    if any(type(layer) not in (nn.Linear, nn.Embedding, nn.LayerNorm) for layer in layers):
+        return False
+    decoder = network.decoder
+    if decoder is not None and len(decoder.weight) != len(words.weight):
+        return False  # The MLM head reaches the vocabulary in some other way.
+    rows, length, was_training = 3, 5, network.training
+    calls: list[tuple[nn.Module, bool]] = []
+
+    def record(layer: nn.Module, arguments: tuple[Tensor, ...]) -> None:
+        shape = tuple(arguments[0].shape) if arguments else ()
+        is_table = isinstance(layer, nn.Embedding)
+        fits = shape in ((rows, length), (1, length)) if is_table else shape[:-1] == (rows, length)
+        calls.append((layer, fits))
+
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_pre_hook(record))
+        ones = torch.ones(rows, length, dtype=torch.long, device=words.weight.device)
+        network.eval().encoder(input_ids=ones, attention_mask=ones)
+    network.train(was_training)
+    is_called = {layer for layer, _ in calls} == set(layers)
+    return is_called and all(fits for _, fits in calls) and (norms_only or calls[0][0] is words)
+
+
 class PerExample:
     """The network as `examples` copies, which own equally many consecutive rows of each batch."""
 
     def __init__(self, network: TwoHeads, examples: int, norms_only: bool = False) -> None:
         self._examples = examples
         self._words, self._decoder = network.encoder.get_input_embeddings(), network.decoder
-        tied = self._decoder.weight is self._words.weight and not norms_only
+        tied = self._decoder and self._decoder.weight is self._words.weight and not norms_only
         self._layers = [*network.shared_layers(norms_only), *([self._decoder] if tied else [])]
 
     @contextmanager
@@ -144,7 +176,8 @@ class PerExample:
             elif isinstance(layer, nn.Embedding):
                 yield (x.unsqueeze(2) == inputs.unsqueeze(1)).to(gradients.dtype) @ gradients
             else:  # The decoder's bias belongs to the MLM head, which stays fixed.
-                yield (x @ inputs.mT + float(layer is not self._decoder)) @ gradients
+                moves_bias = layer.bias is not None and layer is not self._decoder
+                yield (x @ inputs.mT + float(moves_bias)) @ gradients
         # The word embeddings and the decoder are one matrix, so each moves the other.
         if layer is self._words:
             for features, errors in gradient.get(self._decoder, ()):
@@ -152,14 +185,14 @@ class PerExample:
         if layer is self._decoder:
             for ids, moves in gradient.get(self._words, ()):
                 overlaps = x @ moves.mT
-                empty = overlaps.new_zeros(*x.shape[:2], self._decoder.out_features)
+                empty = overlaps.new_zeros(*x.shape[:2], len(self._words.weight))
                 yield empty.scatter_add_(2, ids.unsqueeze(1).expand_as(overlaps), overlaps)
 
 
 def _factors(layer: nn.Module, inputs: Tensor, gradients: Tensor) -> Factors:
     if isinstance(layer, nn.LayerNorm):
         scale = (gradients * _normalised(layer, inputs)).sum(dim=1, keepdim=True)
-        return Factors(scale, gradients.sum(dim=1, keepdim=True))
+        return Factors(scale, gradients.sum(dim=1, keepdim=True) * (layer.bias is not None))
     if isinstance(layer, nn.Embedding) and layer.padding_idx is not None:
         gradients = gradients * (inputs != layer.padding_idx).unsqueeze(2)
     return Factors(inputs, gradients)

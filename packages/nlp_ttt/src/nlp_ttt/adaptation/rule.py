@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median_low
 from typing import Literal
 
 from numpy.random import Generator
@@ -19,6 +20,7 @@ class StepRule(ABC):
 
     The step size, and the share of the least confident examples that is adapted to, are the pair
     of `step_sizes` and `adapted_shares` that scores best on source validation data.
+    Without such data, the step size is the middle one.
     """
 
     test_steps: int = setting(1, at_least=0, at_most=100)
@@ -45,6 +47,10 @@ class StepRule(ABC):
     def rows_per_example(self) -> int:
         """How many rows `test_losses` makes of one group. It bounds memory."""
         return 1 + self.neighbours * (self.retrieval != "none")
+
+    @property
+    def middle_step_size(self) -> float:
+        return median_low(self.step_sizes)
 
     @property
     def is_low_rank(self) -> bool:

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import product
+from itertools import product, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nlp_ttt.adaptation.adapters import Adapter, Answer, Choice, LowRankAdapter, PlainAdapter
-from nlp_ttt.methods.finetune import FineTuner
+from nlp_ttt.adaptation.adapters import Adapter, Choice, LowRankAdapter, PlainAdapter
+from nlp_ttt.evaluation import Evaluator, column
+from nlp_ttt.problems import Answer
 from transferbench import Learner, Update, plots
 from transferbench.interfaces import Scores, Stateful
 
@@ -33,14 +34,14 @@ class Stream(Learner):
     The stream sees labels in order to choose and to score. Its adapter sees only tokens.
     """
 
-    def __init__(self, adapter: Adapter, trained: FineTuner) -> None:
+    def __init__(self, adapter: Adapter, trained: Evaluator) -> None:
         self.adapter, self.method = adapter, adapter.method
         self.trained, self.data = trained, trained.task.data
-        self.choices = [
-            Choice(size, threshold)
-            for size, threshold in product(sorted(self.method.step_sizes), self._thresholds())
-        ]
-        self.best: int | None = None
+        self.is_low_rank = isinstance(adapter, LowRankAdapter)
+        self.validates = "validation" in self.data.splits
+        sizes = self.method.step_sizes if self.validates else [self.method.middle_step_size]
+        self.choices = list(starmap(Choice, product(sorted(sizes), self._thresholds())))
+        self.best: int | None = None if self.validates else 0
         # By split, and on validation by choice. Each maps an example's index to its answer.
         self.answers: dict[str, dict[int, Answer]] = {}
         self.units: dict[int, Unit] = {}  # By the step at which they start.
@@ -60,13 +61,13 @@ class Stream(Learner):
 
     def _plan(self) -> Iterator[Unit]:
         tried, tested = range(len(self.choices)), self.data.tested
-        at_once = [tuple(tried)] if self.method.is_low_rank else [(index,) for index in tried]
+        at_once = [tuple(tried)] if self.is_low_rank else [(index,) for index in tried]
         passes: list[tuple[list[str], tuple[int, ...]]] = [
-            (["validation"], trying) for trying in at_once
+            (["validation"], trying) for trying in at_once if self.validates
         ]
         mixed = self.method.order == "mixed"
         passes += [(splits, ()) for splits in ([tested] if mixed else [[name] for name in tested])]
-        size = _SEPARATE_EXAMPLES if self.method.is_low_rank else self.method.arrival
+        size = _SEPARATE_EXAMPLES if self.is_low_rank else self.method.arrival
         for splits, trying in passes:
             examples = self._ordered(splits)
             for start in range(0, len(examples), size):
@@ -75,8 +76,8 @@ class Stream(Learner):
     def _ordered(self, splits: list[str]) -> list[Example]:
         inputs = self.trained.inputs
         examples = [(name, index) for name in splits for index in range(len(inputs[name]))]
-        if self.method.is_low_rank:  # Order changes nothing, so save on padding.
-            return sorted(examples, key=lambda example: len(inputs[example[0]][example[1]].ids))
+        if self.is_low_rank:  # Order changes nothing, so save on padding.
+            return sorted(examples, key=lambda example: inputs[example[0]][example[1]].size)
         order = np.random.default_rng(self.trained.model.seed).permutation(len(examples))
         examples = [examples[index] for index in order]
         if self.method.order == "by-label":
@@ -97,14 +98,14 @@ class Stream(Learner):
             by_choice = [adapter.answer(inputs, choice) for choice in choices]
         for tried, answers in zip(unit.trying or (None,), by_choice, strict=True):
             for (name, index), answer in zip(unit.examples, answers, strict=True):
-                self.answers.setdefault(_key(name, tried), {})[index] = answer
+                self.answers.setdefault(_key(name, tried), {})[index] = answer.brief()
         return Update(steps=len(inputs), updates=0)
 
     def _validation_score(self, tried: int) -> float:
         problem, labels = self.data.problem, self.data.splits["validation"].labels
         predictions = [answer.prediction for answer in self._answers("validation", tried)]
         value = problem.score(predictions, labels)[problem.main_metric]
-        return value if math.isfinite(value) else -math.inf
+        return problem.metric.direction * value if math.isfinite(value) else -math.inf
 
     def _answers(self, name: str, tried: int | None = None) -> list[Answer]:
         if name == "validation" and tried is None:
@@ -112,16 +113,17 @@ class Stream(Learner):
         return [Answer(*fields) for _, fields in sorted(self.answers[_key(name, tried)].items())]
 
     def _column(self, field: str) -> dict[str, list[Any]]:
-        return {
-            name: [getattr(answer, field) for answer in self._answers(name)]
-            for name in self.data.scored
-        }
+        return column(self._chosen_answers(), field)
+
+    def _chosen_answers(self) -> dict[str, list[Answer]]:
+        return {name: self._answers(name) for name in self.data.scored}
 
     def evaluate(self) -> Sequence[Scores]:
-        scores = self.trained.scores(self._column("prediction"))
+        scores = self.trained.scores(self._chosen_answers())
         for name, adapted in self._column("adapted").items():
             scores[name]["adapted_share"] = float(np.mean(adapted))
-        scores["validation"]["step_size"] = self.choices[self.best or 0].step_size
+        for name in ["validation"] if self.validates else self.data.tested:
+            scores[name]["step_size"] = self.choices[self.best or 0].step_size
         return [scores]
 
     def diagnostics(self, index: int) -> Scores:

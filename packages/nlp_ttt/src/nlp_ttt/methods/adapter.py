@@ -13,7 +13,7 @@ from nlp_ttt.heads import TwoHeads
 from nlp_ttt.methods.finetune import FineTune
 from nlp_ttt.problems import Problem
 from nlp_ttt.task import TextTask
-from transferbench import setting
+from transferbench import UsageError, setting
 from transferbench.nn import GroupedAdapter
 
 
@@ -28,9 +28,12 @@ class AdapterHead(FineTune):
 
 class AdaptedHeads(TwoHeads):
     def __init__(self, method: AdapterHead, task: TextTask, problem: Problem) -> None:
-        super().__init__(task.pretrained, problem)
+        super().__init__(task.pretrained, problem, task.mlm_source)
+        if not hasattr(self.supervised, "classifier"):
+            raise UsageError(f"adapter needs a classifier's head, which {task.model} lacks here.")
         width, size = task.pretrained.hidden_size, method.context_size
-        self.context = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, size), nn.Tanh())
+        words = self.encoder.get_input_embeddings().embedding_dim
+        self.context = nn.Sequential(nn.LayerNorm(words), nn.Linear(words, size), nn.Tanh())
         self.adapter = GroupedAdapter(width, size, method.adapter_hidden)
 
     def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:

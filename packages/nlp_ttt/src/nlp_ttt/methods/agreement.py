@@ -13,8 +13,9 @@ from torch.nn.functional import cross_entropy, mse_loss
 
 from nlp_ttt.methods.testtime import TestTimeMethod
 from nlp_ttt.model import TextModel
+from nlp_ttt.task import TextTask
 from nlp_ttt.tokens import Tokens, swapped
-from transferbench import setting
+from transferbench import UsageError, setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,14 @@ class Agreement(TestTimeMethod):
     @property
     def rows_per_example(self) -> int:
         return (1 + self.swap + self.masked_views) * super().rows_per_example
+
+    def check(self, task: TextTask) -> None:
+        problem = task.data.problem
+        if problem.is_causal:
+            raise UsageError("a view of a text has other next tokens, so none can be agreed with.")
+        if self.masked_views and not task.tokenizer(problem).can_mask:
+            raise UsageError(f"{task.model} has no mask token, so masked_views must be 0.")
+        super().check(task)
 
     def test_losses(
         self, model: TextModel, groups: Sequence[Sequence[Tokens]], rngs: Sequence[Generator]
@@ -51,7 +60,11 @@ class Agreement(TestTimeMethod):
     def _views(self, model: TextModel, tokens: Tokens, rng: Generator) -> list[Tokens]:
         orders = [tokens, swapped(tokens)] if self.swap else [tokens]
         masked = (orders[index % len(orders)] for index in range(self.masked_views))
-        return [*orders, *(model.tokenizer.corrupt(tokens, rng)[0] for tokens in masked)]
+        corrupt = model.tokenizer.corrupt
+        return [
+            *orders,
+            *(Tokens.of([corrupt(window, rng)[0] for window in view.windows]) for view in masked),
+        ]
 
 
 def consensus(logits: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from nlp_ttt.methods.base import require_second_loss
 from nlp_ttt.methods.finetune import FineTune, FineTuner, Objective, Piece
 from nlp_ttt.model import TextModel
 from nlp_ttt.task import TextTask
@@ -31,6 +32,10 @@ Parts = Sequence[Callable[[], Tensor]]
 @dataclass(frozen=True, kw_only=True)
 class Aligned(FineTune):
     alignment_weight: float = setting(0.1, at_least=0, search=Range(0.01, 1.0, log=True))
+
+    def check(self, task: TextTask) -> None:
+        super().check(task)
+        require_second_loss(task)
 
     def learner(self, task: TextTask, trainer: Trainer, steps: int) -> Learner:
         return AlignedTuner(self, task, trainer, steps)

@@ -23,10 +23,13 @@ class Averaging(LowRankAdapter):
         self.model.network.eval()
         inputs = [group[0] for group in groups]
         by_view = self.method.view_logits(self.model, inputs, self.model.rngs(inputs))
-        return [
-            [consensus(views[:1]).lerp(consensus(views), size) for views in by_view]
-            for size in sizes
-        ]
+        return [[_towards_consensus(views, size) for views in by_view] for size in sizes]
+
+
+def _towards_consensus(views: Tensor, share: float) -> Tensor:
+    """Logits whose number or probabilities lie that share of the way from the first view's."""
+    moved = consensus(views[:1]).lerp(consensus(views), share)
+    return moved if views.shape[2] == 1 else moved.log()
 
 
 @dataclass(frozen=True, kw_only=True)

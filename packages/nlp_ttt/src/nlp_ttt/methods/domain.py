@@ -7,6 +7,7 @@ reference, though no bound.
 from dataclasses import dataclass
 from typing import Any
 
+from nlp_ttt.methods.base import require_self_supervision
 from nlp_ttt.methods.finetune import Batches, FineTune, FineTuner
 from nlp_ttt.task import TextTask, hold_out
 from nlp_ttt.tokens import Text
@@ -30,6 +31,12 @@ class DomainTuned(FineTune):
         return [*data.unlabelled, *(text for name in shifted for text in data.splits[name].texts)]
 
     def check(self, task: TextTask) -> None:
+        super().check(task)
+        require_self_supervision(task)
+        if self.transductive and task.data.problem.is_causal:
+            raise UsageError(
+                "transductive would train a language model on the text it is scored on."
+            )
         if not self.target_texts(task):
             raise UsageError(
                 "domain-tuned needs unlabelled target text, and this data has none. Add some, or "
@@ -63,6 +70,6 @@ class DomainTuner(FineTuner):
             shard = self.trainer.shard(
                 [self._corpus[index] for index in self._corpus_batches[turn]]
             )
-            (metrics["mlm_loss"],) = self.model.mlm_losses([shard.items], [shard.rng])
+            (metrics["mlm_loss"],) = self.model.self_supervised_losses([shard.items], [shard.rng])
             self.descend(shard.weight * metrics["mlm_loss"], turn, self._domain_steps)
         return Update(updates=len(dealt), metrics=metrics)

@@ -9,16 +9,15 @@ from numpy.random import Generator, default_rng
 from torch import Tensor
 from torch.optim import AdamW
 
-from nlp_ttt.diagnosis import Diagnosis
-from nlp_ttt.heads import TwoHeads, Weights
+from nlp_ttt.evaluation import Evaluator
+from nlp_ttt.heads import Weights
+from nlp_ttt.methods.base import TextMethod
 from nlp_ttt.model import TextModel
-from nlp_ttt.problems import Problem
 from nlp_ttt.task import TextTask
 from nlp_ttt.tokens import Tokens, length_batches
-from transferbench import Learner, Method, Range, Trainer, Update, setting
+from transferbench import Learner, Range, Trainer, Update, UsageError, setting
 from transferbench.interfaces import Scores, Stateful
 
-_HEAVY_HIDDEN_SIZE = 256
 _BATCHES_SORTED_TOGETHER = 8
 _PIECE_TOKENS = 1536  # About 1.5 GB of BERT-Base's activations.
 
@@ -35,29 +34,35 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FineTune(Method):
-    """`diagnosed` is how many examples of each test split get their gradients compared."""
-
+class FineTune(TextMethod):
     lr: float = setting(4e-5, above=0, search=Range(1e-5, 1e-3, log=True))
     batch_size: int = setting(32, at_least=1, at_most=4096)
     warmup_share: float = setting(0.1, at_least=0, below=1, search=(0.0, 0.1, 0.2))
     weight_decay: float = setting(0.01, at_least=0)
     max_grad_norm: float = setting(1.0, above=0)
-    diagnosed: int = setting(100, at_least=0)
 
     data_parallel = True
 
     def learner(self, task: TextTask, trainer: Trainer, steps: int) -> Learner:
+        if not task.data.trains:
+            return super().learner(task, trainer, steps)
         return FineTuner(self, task, trainer, steps)
 
-    def is_heavy(self, task: TextTask) -> bool:
-        return task.pretrained.hidden_size >= _HEAVY_HIDDEN_SIZE
+    def budget_for(self, task: TextTask, steps: int) -> int:
+        return steps if task.data.trains else 0
 
-    def network(self, task: TextTask, problem: Problem) -> TwoHeads:
-        return TwoHeads(task.pretrained, problem)
+    @property
+    def only_adapts(self) -> bool:
+        """Whether it adds nothing to plain fine-tuning but test-time steps, and so can start from a
+        model that someone else has fine-tuned."""
+        return type(self) is not FineTune and type(self.training()) is FineTune
 
-    def model(self, task: TextTask, problem: Problem, trainer: Trainer) -> TextModel:
-        return TextModel.around(self.network(task, problem), task, problem, trainer)
+    def check(self, task: TextTask) -> None:
+        if not task.data.trains and not self.only_adapts:
+            raise UsageError(
+                "there is nothing to train on. Give --train FILE, or choose among source and the "
+                "methods that only adapt at test time, such as tent and ttt."
+            )
 
     def objective(
         self, model: TextModel, inputs: list[Tokens], labels: list[Any], rng: Generator
@@ -66,21 +71,16 @@ class FineTune(Method):
         return loss, {"loss": loss}
 
 
-class FineTuner(Learner):
+class FineTuner(Evaluator):
     def __init__(self, method: FineTune, task: TextTask, trainer: Trainer, steps: int) -> None:
-        self.method, self.task, self.trainer, self.steps = method, task, trainer, steps
-        self.data = task.data
-        self.model = method.model(task, self.data.problem, trainer)
-        encode = self.model.tokenizer.encode
-        self.inputs = {name: encode(split.texts) for name, split in self.data.splits.items()}
+        super().__init__(method.model(task, task.data.problem, trainer), task, method.diagnosed)
+        self.method, self.trainer, self.steps = method, trainer, steps
         weights = list(self.model.network.parameters())
         groups: list[dict[str, Any]] = [
             {"params": [w for w in weights if w.ndim > 1], "weight_decay": method.weight_decay},
             {"params": [w for w in weights if w.ndim == 1], "weight_decay": 0.0},
         ]
         self.optimizer = trainer.prepare(AdamW(groups, method.lr, fused=True))
-        self.diagnosis = Diagnosis(self.model, self.data, self.inputs, method.diagnosed)
-        self.predictions: dict[str, list[Any]] = {}
         self._batches = Batches(self.inputs["train"], method.batch_size, self.model.seed)
         self.bounds_memory = method.is_heavy(task) and trainer.device.type == "cpu"
 
@@ -113,14 +113,15 @@ class FineTuner(Learner):
         return self.bounds_memory and type(self.method).objective is known.objective
 
     def pieces(self, inputs: list[Tokens], labels: list[Any], most_tokens: int) -> list[Piece]:
-        rows = [len(tokens.words) if self.data.problem.by_word else 1 for tokens in inputs]
+        by_token = self.data.problem.scores_every_token
+        rows = [len(tokens.words) if by_token else 1 for tokens in inputs]
         return [
             Piece(
                 [inputs[place] for place in places],
                 [labels[place] for place in places],
                 sum(rows[place] for place in places) / sum(rows),
             )
-            for places in length_batches([len(tokens.ids) for tokens in inputs], most_tokens)
+            for places in length_batches([tokens.size for tokens in inputs], most_tokens)
         ]
 
     def descend(self, loss: Tensor | Iterable[Tensor], step: int, steps: int) -> None:
@@ -128,62 +129,18 @@ class FineTuner(Learner):
             group["lr"] = self.method.lr * rate_factor(step, steps, self.method.warmup_share)
         self.trainer.optimize(loss, self.optimizer, self.method.max_grad_norm)
 
-    def evaluate(self) -> Sequence[Scores]:
-        self.predictions = {
-            name: self.model.predict(self.inputs[name]) for name in self.data.scored
-        }
-        return [self.scores(self.predictions)]
-
-    def scores(self, predictions: Mapping[str, list[Any]]) -> Scores:
-        return {
-            name: {
-                **self.data.problem.score(predicted, self.data.splits[name].labels),
-                "examples": len(predicted),
-                "truncated": self._truncated(name),
-            }
-            for name, predicted in predictions.items()
-        }
-
-    def _truncated(self, name: str) -> int:
-        return self.data.splits[name].cut + sum(tokens.truncated for tokens in self.inputs[name])
-
     def diagnostics(self, index: int) -> Scores:
         training: dict[str, float] = {
             "examples": len(self.inputs["train"]),
-            "truncated": self._truncated("train"),
+            "truncated": self.truncated("train"),
         }
-        return {**self.diagnosis.scores(), "training": training}
-
-    def outputs(self, index: int) -> Mapping[str, Iterable[Mapping[str, Any]]]:
-        rows = self.prediction_rows(prediction=self.predictions)
-        return {"predictions": rows, "plots": self.diagnosis.plots()}
-
-    def prediction_rows(self, **columns: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
-        """Each test example, with its entry in each of `columns`, which are given by split."""
-        for name in self.data.tested:
-            cosines = self.diagnosis.cosines(name)
-            for index, (text, label) in enumerate(self.data.splits[name].examples):
-                shown: dict[str, Any] = dict(zip(("text", "text_pair"), text, strict=False))
-                if self.data.problem.by_word:
-                    shown = {"text": " ".join(text), "tokens": text}
-                yield {
-                    "split": name,
-                    "index": index,
-                    **shown,
-                    "label": label,
-                    **{column: values[name][index] for column, values in columns.items()},
-                    "cosine": cosines.get(index),
-                }
+        return {**super().diagnostics(index), "training": training}
 
     def parts(self) -> Mapping[str, Stateful]:
         return {"model": Weights(self.model.network), "optimizer": self.optimizer}
 
     def model_state(self, index: int) -> Mapping[str, Any]:
-        return {
-            "model": Weights(self.model.network).state_dict(),
-            "problem": self.data.problem.description(),
-            "segments": len(self.data.splits["train"].texts[0]),
-        }
+        return {"model": Weights(self.model.network).state_dict(), **self.description()}
 
     def load_model_state(self, state: Mapping[str, Any]) -> None:
         Weights(self.model.network).load_state_dict(state["model"])
@@ -193,7 +150,7 @@ class Batches:
     """The indices for each step. They follow from the seed alone, so all methods see the same."""
 
     def __init__(self, inputs: Sequence[Tokens], size: int, seed: int) -> None:
-        self._lengths, self._size, self._seed = [len(tokens.ids) for tokens in inputs], size, seed
+        self._lengths, self._size, self._seed = [tokens.size for tokens in inputs], size, seed
         self._epochs: dict[int, list[list[int]]] = {}
 
     def __getitem__(self, step: int) -> list[int]:

@@ -5,8 +5,10 @@ from typing import Any
 
 from numpy.random import Generator
 
+from nlp_ttt.methods.base import require_second_loss
 from nlp_ttt.methods.finetune import FineTune, Objective
 from nlp_ttt.model import TextModel
+from nlp_ttt.task import TextTask
 from nlp_ttt.tokens import Tokens
 from transferbench import Range, setting
 
@@ -16,6 +18,10 @@ class Joint(FineTune):
     """The loss is L_mlm + λ·L_sv. As in the thesis, λ weighs the supervised term."""
 
     supervised_weight: float = setting(1.0, above=0, search=Range(0.3, 30.0, log=True))
+
+    def check(self, task: TextTask) -> None:
+        super().check(task)
+        require_second_loss(task)
 
     def objective(
         self, model: TextModel, inputs: list[Tokens], labels: list[Any], rng: Generator

@@ -13,17 +13,35 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from nlp_ttt.adaptation.lowrank import PerExample
+from nlp_ttt.adaptation.lowrank import PerExample, has_low_rank_steps
+from nlp_ttt.heads import TwoHeads
+from nlp_ttt.methods.base import require_second_loss
 from nlp_ttt.methods.finetune import FineTune, Objective
 from nlp_ttt.model import TextModel
+from nlp_ttt.problems import Problem, Questions
+from nlp_ttt.task import TextTask
 from nlp_ttt.tokens import Tokens
-from transferbench import Range, setting
+from transferbench import Range, UsageError, setting
 
 
 @dataclass(frozen=True, kw_only=True)
 class MetaTrained(FineTune):
     inner_step_size: float = setting(1e-3, at_least=0, search=Range(1e-4, 1e-2, log=True))
     mlm_weight: float = setting(0.1, at_least=0)
+
+    def check(self, task: TextTask) -> None:
+        super().check(task)
+        require_second_loss(task)
+        if task.windows > 1 or isinstance(task.data.problem, Questions):
+            raise UsageError("meta takes one row for each example, so it cannot read windows.")
+
+    def network(self, task: TextTask, problem: Problem) -> TwoHeads:
+        network = super().network(task, problem)
+        if not has_low_rank_steps(network):
+            raise UsageError(
+                f"meta needs low-rank steps, which the layers of {task.model} rule out."
+            )
+        return network
 
     def objective(
         self, model: TextModel, inputs: list[Tokens], labels: list[Any], rng: Generator

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from nlp_ttt.methods.testtime import TestTimeMethod
 from nlp_ttt.model import TextModel
+from nlp_ttt.problems import Regression
 from nlp_ttt.task import TextTask
 from nlp_ttt.tokens import Tokens
 from transferbench import UsageError, setting
@@ -27,7 +28,7 @@ class Tent(TestTimeMethod):
 
     def check(self, task: TextTask) -> None:
         super().check(task)
-        if not task.data.problem.classes:
+        if isinstance(task.data.problem, Regression):
             raise UsageError("tent needs classes: a regression has no entropy to lower.")
 
     def test_losses(
