@@ -68,5 +68,9 @@ def test_each_package_declares_what_it_imports(package, folder):
     declared = {re.match(r"[\w-]+", need)[0].replace("-", "_") for need in needs}
     outside = imports(folder) - sys.stdlib_module_names - MEMBERS.keys() - declared - {"yaml"}
     # The core imports these only for a suite, a launcher or a mirror that brings them along.
-    optional = {"imageio", "mujoco", "submitit", "wandb"} if package == "transferbench" else set()
+    optional = (
+        {"gymnasium", "imageio", "mujoco", "submitit", "wandb"}
+        if package == "transferbench"
+        else set()
+    )
     assert outside == optional

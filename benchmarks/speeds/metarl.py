@@ -61,7 +61,7 @@ def physics(family: TaskFamily) -> Work:
     """The simulator alone, on the actions of an untrained policy."""
     count, rng = _METHOD.trials, np.random.default_rng(0)
     simulator, ids = family.simulator(count), np.arange(count)
-    simulator.set_tasks(ids, family.draw_tasks(count, "source", rng))
+    simulator.set_contexts(ids, family.draw_tasks(count, "source", rng))
     simulator.reset(ids, rng)
     actions = cycle(rng.normal(0, np.exp(-0.5), (family.horizon, count, family.action_size)))
 

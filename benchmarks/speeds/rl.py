@@ -81,7 +81,7 @@ def benchmark(device: torch.device, seconds: float) -> bool:
     blurred = ours(
         "Gaussian distractors", fastest, 4, ODE(distractors=20, gaussian_distractors=True)
     )
-    best = {own: max(v for (p, _), v in rates.items() if p == own) for own in ("fp32", fastest)}
+    best = {kind: max(v for (p, _), v in rates.items() if p == kind) for kind in ("fp32", fastest)}
     print(f"\nAdapter over peer, fp32: {best['fp32'] / baseline:.2f}")
     met = []
     if fastest == "bf16":

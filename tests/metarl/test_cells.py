@@ -74,8 +74,8 @@ def test_the_matched_cell_is_the_nearest_in_size(kind):
     wanted = parameter_count(stacked) - sum((mask == 0).sum() for mask in stacked.buffers())
     size = MatchedRL2(cell=kind).policy(family).core.hidden_size
     narrower, matched, wider = (
-        abs(parameter_count(RL2(cell=kind, hidden_size=own).policy(family)) - wanted)
-        for own in (size - 1, size, size + 1)
+        abs(parameter_count(RL2(cell=kind, hidden_size=units).policy(family)) - wanted)
+        for units in (size - 1, size, size + 1)
     )
     assert matched <= min(narrower, wider)
 

@@ -81,5 +81,7 @@ def test_nan_from_a_simulator_is_counted_and_never_trained_on():
 
 def test_resuming_is_exact(tmp_path):
     method, family = StackedRL2(trials=2), HopperParams(horizon=30, test_trials=2)
-    resumed = resumed_history(lambda own: method.learner(family, own, 400), 400, 80, tmp_path / "s")
+    resumed = resumed_history(
+        lambda fresh: method.learner(family, fresh, 400), 400, 80, tmp_path / "s"
+    )
     assert resumed.records == train(method, family, 400, evaluations=2)[1].records

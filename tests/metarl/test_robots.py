@@ -76,7 +76,7 @@ def final_states(family, tasks, repeats=1):
     for index in ids:
         simulator.reset(ids[index, None], np.random.default_rng(0))
     actions = np.tile(ACTIONS[:, None, : family.action_size], (1, len(ids), 1))
-    return [simulator.step(ids, own) for own in actions][-1].observation
+    return [simulator.step(ids, rows) for rows in actions][-1].observation
 
 
 def one_change_each(family):

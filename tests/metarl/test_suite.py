@@ -24,7 +24,7 @@ def planned(name, preset):
 @pytest.mark.parametrize("name", [experiment.name for experiment in EXPERIMENTS])
 def test_every_experiment_plans_at_all_sizes_and_trains_at_smoke(name):
     for preset in ("paper", "standard", "quick", "smoke"):
-        recipes = [own.recipe for own in planned(name, preset)]
+        recipes = [each.recipe for each in planned(name, preset)]
         assert len({recipe.config_id for recipe in recipes}) == len(recipes)
     for recipe in recipes:
         _, history = train(recipe.method, recipe.task, 1)
@@ -51,7 +51,7 @@ def test_a_reloaded_checkpoint_reproduces_its_scores(finished):
     out, folder = finished
     (again,) = load_run(folder).evaluate()
     final = {(r["split"], r["metric"]): float(r["value"]) for r in results(out)}
-    repeated = {(split, name): v for split, own in again.items() for name, v in own.items()}
+    repeated = {(split, name): v for split, row in again.items() for name, v in row.items()}
     assert repeated == {key: value for key, value in final.items() if key[0] != "all"}
     assert {"distance", "falls", "r2"} <= set(again["shifted"])
     assert {"tracking_error", "settling_steps", "return_memory_reset"} <= set(again["faster"])

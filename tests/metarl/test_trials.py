@@ -8,7 +8,7 @@ from meta_rl.envs.cheetah import CheetahDirection, CheetahVelocity
 from meta_rl.envs.walkers import HopperParams
 from meta_rl.memory_plots import principal_components
 from meta_rl.methods.rl2 import RL2
-from meta_rl.schedules import play_schedule, tracking_scores
+from meta_rl.schedules import Schedule, tracking_scores
 from meta_rl.trials import Sequences
 from sign import HiddenSign
 from support import assert_close, trainer
@@ -16,7 +16,7 @@ from support import assert_close, trainer
 
 def collected(family, lanes=2, **settings):
     learner = RL2(hidden_size=8, trials=lanes, **settings).learner(family, trainer(), 1)
-    return learner, learner.player.collect(learner.simulator, lanes, learner.rng)
+    return learner, learner.collect()
 
 
 def test_a_trial_feeds_back_its_last_action_reward_and_ending():
@@ -33,8 +33,8 @@ def test_a_trial_feeds_back_its_last_action_reward_and_ending():
 
 def test_a_task_holds_for_its_whole_trial_and_no_longer():
     _, trials = collected(HiddenSign(fate="fall"), lanes=9)
-    assert len(trials.tasks) > 9
-    paid = trials.tasks[trials.trial, 0] * trials.actions[:, 0].clip(-1, 1)
+    assert len(trials.contexts) > 9
+    paid = trials.contexts[trials.trial, 0] * trials.actions[:, 0].clip(-1, 1)
     assert trials.rewards == pytest.approx(paid)
 
 
@@ -50,10 +50,10 @@ def test_every_trial_starts_with_an_empty_memory_and_is_replayed_as_it_was_playe
     learner, _ = collected(HopperParams(horizon=60), 3, cell=cell, initial_log_std=-10)
     with torch.no_grad():
         learner.policy.head.weight.mul_(1000)
-        trials = learner.player.collect(learner.simulator, 3, learner.rng)
+        trials = learner.collect()
         whole = Sequences(trials.starts, trials.lengths)
         means = whole.read_in_order(learner.policy, torch.tensor(trials.inputs))
-    assert len(trials.tasks) > 3
+    assert len(trials.contexts) > 3
     assert_close(means, torch.tensor(trials.actions), 1e-3)
 
 
@@ -64,7 +64,7 @@ def test_padded_blocks_equal_one_trial_at_a_time(lengths):
     inputs = torch.randn(lengths.sum(), 2)
     fast = Sequences(lengths.cumsum() - lengths, lengths).read_in_order(cell, inputs)
     assert sum(seen) < 2 * inputs.numel()
-    assert_close(fast, torch.cat([cell(own)[0] for own in inputs.split(lengths.tolist())]))
+    assert_close(fast, torch.cat([cell(trial)[0] for trial in inputs.split(lengths.tolist())]))
 
 
 def test_the_first_epoch_sees_the_policy_that_played():
@@ -76,15 +76,15 @@ def test_the_first_epoch_sees_the_policy_that_played():
 def test_a_schedule_switches_silently_and_the_control_forgets():
     family = HiddenSign(horizon=4, test_trials=1, schedules={"flip": ((1, 2), (-1, 2))})
     learner = RL2(hidden_size=8).learner(family, trainer(), 1)
-    kept, reset = (
-        play_schedule(learner.player, family.simulator(1), "flip", learner.rng, forget)
-        for forget in (False, True)
-    )
-    assert kept.rewards / kept.actions[:, 0] == pytest.approx([1, 1, -1, -1])
-    assert not kept.inputs[:, -1].any()
-    assert (kept.actions == reset.actions)[:, 0].tolist() == [True, True, False, False]
-    afresh = learner.policy(torch.tensor(reset.inputs[2:, None]))[0]
-    assert_close(afresh[:, 0], torch.tensor(reset.actions[2:]))
+    player, steps = learner.agent(), []
+    learner.policy.register_forward_hook(lambda _, given, got: steps.append((given[0], got[0])))
+    for forgets in (False, True):
+        (results,) = learner.evaluator.play(player, Schedule(family, "flip", forgets))
+    inputs, actions = (torch.cat(column).view(2, 4, -1) for column in zip(*steps, strict=True))
+    assert results.traces["reward"][0] / actions[1, :, 0].numpy() == pytest.approx([1, 1, -1, -1])
+    assert not inputs[..., -1].any()
+    assert (actions[0] == actions[1])[:, 0].tolist() == [True, True, False, False]
+    assert_close(learner.policy(inputs[1, 2:, None])[0][:, 0], actions[1, 2:])
 
 
 def test_tracking_error_and_settling_by_hand():

@@ -1,14 +1,13 @@
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rl_adapter.envs.cartpole import CartPole
 from rl_adapter.envs.ode import ODE
-from rl_adapter.evaluation import Evaluation
 from rl_adapter.scoring import area_mean, grid_splits
 from support import trainer
+from transferbench.control import Agent, Evaluator
 
 
 def seen(task, training, count=1):
@@ -56,14 +55,16 @@ def test_splits_by_hand():
     assert splits["shifted"] == pytest.approx(26 / 7)
 
 
-def test_a_perfect_controller_scores_about_199():
-    def perfect(contexts):
-        gain = 5 * contexts.unsqueeze(2)
-        return lambda x, _: torch.cat([(-x / gain).nan_to_num().clamp(-1, 1), 0 * x], dim=-1)
+class Perfect(Agent):
+    def act(self, view):
+        gain = np.where(view.context == 0, np.inf, 5 * view.context)
+        return np.hstack([-view.observation / gain, np.zeros_like(gain)])
 
-    evaluation = Evaluation(ODE(), trainer([0, 1]))
-    first, second = evaluation.scores(perfect)
-    returns = {row["context"]["c0"]: row["return"] for row in evaluation.context_rows(0)}
+
+def test_a_perfect_controller_scores_about_199():
+    evaluator = Evaluator(ODE(), trainer([0, 1]), told=True)
+    first, second = evaluator.scores(Perfect())
+    returns = {row["context"]["c0"]: row["return"] for row in evaluator.outputs(0)["contexts"]}
     assert first == second
     assert first["source"]["aer"] == 200
     assert first["all"]["aer"] == pytest.approx(199, abs=0.6)

@@ -50,8 +50,9 @@ def test_a_batch_matches_single_environments(name, settings):
     env = make(name, **settings)
     contexts, ids = env.task.listed_contexts[:3], np.arange(3)
     simulator = env.task.simulator(3)
+    simulator.set_contexts(ids, contexts)
     for index in ids:
-        simulator.reset(ids[index, None], contexts[index, None], np.random.default_rng(0))
+        simulator.reset(ids[index, None], np.random.default_rng(0))
     actions = np.random.default_rng(0).uniform(0, 0.3, (8, env.task.action_size))
     batched = [np.column_stack(simulator.step(ids, np.tile(a, (3, 1)))[:2]) for a in actions]
     single = np.stack([trajectory(env, context) for context in contexts], axis=1)

@@ -10,7 +10,7 @@ from transferbench.planning.request import Request
 from transferbench.registry import discover
 from transferbench.storage.store import Store
 
-every_experiment = pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda own: own.name)
+every_experiment = pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda each: each.name)
 
 
 def planned(experiment, preset):
@@ -24,10 +24,10 @@ def test_every_variant_trains_at_smoke_size(tmp_path, experiment):
     for job in make_jobs(runs, store, workers=1, cores=1):
         job.start("cpu")
         assert job.attempt(lambda *_: None) is None
-    assert len({own.recipe.config_id for own in runs}) == len(runs)
-    for own in runs:
-        final = {(r["split"], r["metric"]): r["value"] for r in store.folder(own).records()}
-        assert store.folder(own).is_done()
+    assert len({planned_run.recipe.config_id for planned_run in runs}) == len(runs)
+    for planned_run in runs:
+        final = {(r["split"], r["metric"]): r["value"] for r in store.folder(planned_run).records()}
+        assert store.folder(planned_run).is_done()
         assert final["all", "updates"] > 0
         assert math.isfinite(final["all", "aer"] + final["source", "aer"])
 
@@ -35,8 +35,8 @@ def test_every_variant_trains_at_smoke_size(tmp_path, experiment):
 @every_experiment
 def test_paper_keeps_the_papers_protocol(experiment):
     assert list(experiment.presets) == ["smoke", "quick", "standard", "paper"]
-    for own in planned(experiment, "paper"):
-        settings = own.recipe.method.values()
+    for planned_run in planned(experiment, "paper"):
+        settings = planned_run.recipe.method.values()
         assert (settings.get("sampling", "uniform"), settings.get("envs", 1)) == ("uniform", 1)
         assert (settings["width_scale"], settings["batch_size"]) == (1, 256)
 

@@ -58,20 +58,19 @@ def agent():
 
 
 def adapted(method, agent):
-    own = trainer((0, 1))
-    learner, steps = method.test_phase(agent, own)
-    return learner, fit(own, learner, steps, evaluations=0)
+    pair = trainer((0, 1))
+    learner, steps = method.test_phase(agent, pair)
+    return learner, fit(pair, learner, steps, evaluations=0)
 
 
 @pytest.mark.parametrize("method", [MemoryAdapter(**SMALL), GradientAdapter(**SMALL)])
 def test_one_transition_reveals_the_context(method, agent):
-    told = [own["source"]["aer"] for own in agent.evaluate()]
+    told = [seed["source"]["aer"] for seed in agent.evaluate()]
     learner, history = adapted(method, agent)
     for index, best in enumerate(told):
         assert best > 4
         assert history.final_scores(index)["source"]["aer"] == pytest.approx(0.8 * best, abs=0.5)
-    blind = learner.test_policy(torch.full((2, 3, 1), torch.nan))
-    assert all(blind(torch.randn(2, 3, 1, 1), step).isfinite().all() for step in range(2))
+    assert not learner.evaluator.told
 
 
 def test_without_steps_nothing_is_gained(agent):
@@ -85,7 +84,7 @@ def test_the_running_sums_solve_the_ridge_regression():
     inputs, changes = torch.randn(1, 1, 4, 2), torch.randn(1, 1, 4, 1)
     with torch.no_grad():
         infer = method.inference(dynamics, Scaler(inputs, changes, contexts), torch.zeros(1, 1, 3))
-        *_, u = map(infer, inputs.split(1, dim=2), changes.split(1, dim=2))
+        *_, u = map(infer, inputs.split(1, dim=2), changes.split(1, dim=2), torch.ones(4))
         offset, slopes = dynamics.parts(inputs)
     design, target = slopes.view(4, 3)[:, :2], (changes - offset).flatten()
     expected = torch.linalg.solve(design.T @ design + 0.5 * torch.eye(2), design.T @ target)
@@ -95,7 +94,7 @@ def test_the_running_sums_solve_the_ridge_regression():
 def test_fitting_the_dynamics_resumes_exactly(agent, tmp_path):
     method = MemoryAdapter(**{**SMALL, "dynamics_updates": 6})
     resumed = resumed_history(
-        lambda own: method.test_phase(agent, own)[0], 6, 3, tmp_path / "state", (0, 1), 0
+        lambda fresh: method.test_phase(agent, fresh)[0], 6, 3, tmp_path / "state", (0, 1), 0
     )
     assert resumed.records == adapted(method, agent)[1].records
 

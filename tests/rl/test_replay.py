@@ -56,5 +56,5 @@ class TestSampling:
         restored = Replay(ODE(), 10, 2, strata)
         restored.load_state_dict(replay.state_dict())
         np.testing.assert_equal(
-            *(draw(own, uniform, np.random.default_rng(0)) for own in (replay, restored))
+            *(draw(each, uniform, np.random.default_rng(0)) for each in (replay, restored))
         )

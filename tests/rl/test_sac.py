@@ -94,10 +94,10 @@ def test_a_stacked_seed_trains_as_it_does_alone(method):
 
 
 def test_a_diverged_seed_fails_alone():
-    method, own = Adapter(**SMALL), trainer([0, 1])
-    learner = method.learner(SHORT, own, 60)
+    method, pair = Adapter(**SMALL), trainer([0, 1])
+    learner = method.learner(SHORT, pair, 60)
     learner.actor.first.weight.data[0] = torch.nan
-    history = fit(own, learner, 60)
+    history = fit(pair, learner, 60)
     assert "diverged" in history.failures[0]
     assert history.failures[1] is None
     assert_close(learner.model_state(1), train(method, SHORT, 60, [1])[0].model_state(0))
@@ -119,7 +119,7 @@ def test_evaluation_does_not_disturb_training():
 )
 def test_resuming_is_exact(tmp_path, method, task):
     resumed = resumed_history(
-        lambda own: method.learner(task, own, 60), 60, 37, tmp_path / "state", seeds=[0, 1]
+        lambda fresh: method.learner(task, fresh, 60), 60, 37, tmp_path / "state", seeds=[0, 1]
     )
     assert resumed.records == train(method, task, 60, [0, 1], evaluations=2)[1].records
 
@@ -155,7 +155,7 @@ def test_an_unaware_policy_cannot():
 )
 def test_the_captured_update_matches_the_eager_one(method, setting):
     eager, captured = (
-        train(own, SHORT, 80, [0, 1], device="cuda")[0]
-        for own in (method, replace(method, **{setting: True}))
+        train(variant, SHORT, 80, [0, 1], device="cuda")[0]
+        for variant in (method, replace(method, **{setting: True}))
     )
     assert_close(captured.model_state(0), eager.model_state(0), tolerance=1e-3)

@@ -10,6 +10,10 @@ class UsageError(ValueError):
     """A request that cannot be carried out. The message gives the cause and the fix."""
 
 
+class UnsuitedError(UsageError):
+    """A method needs something that the task does not have, whatever its settings."""
+
+
 class DataUnavailableError(UsageError):
     """A task's data is neither on this machine nor within reach."""
 

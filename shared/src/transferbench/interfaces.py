@@ -18,7 +18,7 @@ Scores = dict[str, dict[str, float]]
 """One seed's results, by split and then by metric."""
 
 _NO_PART_OF_TRAINING = (
-    *("budget_for", "check", "fewest_steps", "memory_bytes", "search_space"),
+    *("budget_for", "check", "fewest_steps", "memory_bytes", "needs", "search_space"),
     *("test_phase", "training", "version"),
 )
 

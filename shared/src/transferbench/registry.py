@@ -4,6 +4,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
+from itertools import permutations
 from pkgutil import resolve_name
 from typing import Any, Generic, Literal, TypeVar
 
@@ -57,6 +58,9 @@ class Suite:
     `metrics` are those that tables and curves show. `sample` names an experiment that needs no
     outside data; when the user names none, it serves `smoke` and stands in for missing data.
     `gathered` names the outputs that are also joined into one file for the whole sweep.
+
+    Suites that name the same `interface` run each other's methods. In another suite's experiment,
+    a method starts from the `guest_settings` that its home suite gives for that preset.
     """
 
     name: str
@@ -66,6 +70,8 @@ class Suite:
     default_experiment: str
     sample: str | None = None
     gathered: tuple[str, ...] = ()
+    interface: str = ""
+    guest_settings: Mapping[PresetName, Mapping[str, Any]] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -143,6 +149,8 @@ class Shelf:
         self.tasks: Table[Entry[Task]] = Table(f"{suite} task")
         self.methods: Table[Entry[Method]] = Table(f"{suite} method")
         self.experiments: Table[Experiment] = Table(f"{suite} experiment")
+        self.guests: dict[str, Suite] = {}
+        """For each of `methods` that another suite registered, that suite."""
 
 
 class Registry:
@@ -208,6 +216,15 @@ class Registry:
             )
         raise unknown("suite", name, (*self.suites, ALL_SUITES))
 
+    def share_methods(self) -> None:
+        """Add to each suite the methods of those with its interface. Its names take precedence."""
+        for host, home in permutations(self.suites.values(), 2):
+            if host.interface and host.interface == home.interface:
+                shelf, offered = self.shelf(host.name), self.shelf(home.name)
+                for name, entry in offered.methods.items():
+                    if name not in shelf.methods and name not in offered.guests:
+                        shelf.methods[name], shelf.guests[name] = entry, home
+
     def shelf(self, suite: str) -> Shelf:
         return self._shelves.setdefault(suite, Shelf(suite))
 
@@ -222,4 +239,5 @@ def discover(plugins: Iterable[Plugin] = ()) -> Registry:
     targets = dict.fromkeys(point.value for point in entry_points(group=ENTRY_POINT_GROUP))
     for register in (*map(resolve_name, targets), *plugins):
         register(registry)
+    registry.share_methods()
     return registry

@@ -10,12 +10,18 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 
 if TYPE_CHECKING:
-    from meta_rl.family import Outcome, Simulator, TaskFamily
+    from meta_rl.family import Simulator, TaskFamily
     from meta_rl.methods.rl2 import RL2
+    from transferbench.control import Outcome
 
 __all__ = ["RL2", "Outcome", "Simulator", "TaskFamily"]
 
-_HOMES = {"RL2": "methods.rl2", "Outcome": "family", "Simulator": "family", "TaskFamily": "family"}
+_HOMES = {
+    "RL2": "meta_rl.methods.rl2",
+    "Outcome": "transferbench.control",
+    "Simulator": "meta_rl.family",
+    "TaskFamily": "meta_rl.family",
+}
 _ENVIRONMENTS = {
     "HalfCheetahRandDirec": "cheetah:CheetahDirection",
     "HalfCheetahRandVel": "cheetah:CheetahVelocity",
@@ -30,12 +36,12 @@ _ENVIRONMENTS = {
 for _name, _family in _ENVIRONMENTS.items():
     gymnasium.register(
         f"meta_rl/{_name}-v0",
-        "meta_rl.envs.single:FamilyEnv",
-        kwargs={"family": f"meta_rl.envs.{_family}"},
+        "transferbench.control:ControlEnv",
+        kwargs={"task": f"meta_rl.envs.{_family}", "hold_context": True},
     )
 
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
-        return resolve_name(f"{__name__}.{_HOMES[name]}:{name}")
+        return resolve_name(f"{_HOMES[name]}:{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

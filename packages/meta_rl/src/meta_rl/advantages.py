@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from meta_rl.family import Array
+from transferbench.control.simulator import Array
 
 
-def advantages(
+def estimate_advantages(
     rewards: Array, values: Array, stops: Array, final_values: Array, gamma: float, lam: float
 ) -> Array:
     """A return runs until a step of `stops`, and is worth that step's `final_values` beyond it."""

@@ -1,6 +1,6 @@
 """The plugin that registers the `metarl` suite. It imports neither torch nor MuJoCo."""
 
-from meta_rl.experiments import EXPERIMENTS
+from meta_rl.experiments import EXPERIMENTS, GUEST_SETTINGS
 from transferbench import Registry, Scale, Suite
 from transferbench.registry import Mechanism
 
@@ -60,6 +60,8 @@ def register(registry: Registry) -> None:
             step_unit="environment steps",
             metrics=_METRICS,
             default_experiment=EXPERIMENTS[0].name,
+            interface="control",
+            guest_settings=GUEST_SETTINGS,
         )
     )
     for name, (target, *scales) in _TASKS.items():

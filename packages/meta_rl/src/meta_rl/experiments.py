@@ -40,6 +40,13 @@ _SIZES: dict[str, tuple[int, int, dict[str, Any]]] = {
     "maze": (1_000_000, 20_000_000, _SEARCHING),
 }
 
+GUEST_SETTINGS: dict[PresetName, dict[str, Any]] = {
+    "smoke": {"trials": 4},
+    "quick": {**_FRUGAL, "trials": 8, "lr": 3e-3},
+    "standard": {**_FRUGAL, "trials": 8},
+}
+"""What this suite's methods start from in the experiments of another, whose budgets are smaller."""
+
 
 def _presets(task: str, steps: int | None) -> dict[PresetName, Preset]:
     standard_steps, paper_steps, frugal = _SIZES[task]

@@ -1,33 +1,30 @@
 """Pictures of what a recurrent policy holds in its hidden state."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
-from numpy.random import Generator
 
-from meta_rl.family import Array, Simulator
+from meta_rl.family import TaskFamily
 from meta_rl.networks import Memoryless
-from meta_rl.player import Player
+from meta_rl.player import Player, record
 from meta_rl.trials import Sequences, Trials
 from transferbench import plots
+from transferbench.control import Evaluator
+from transferbench.control.simulator import Array
 
 _TRIALS_PER_VALUE = 3
 _MOST_POINTS = 1500
 
 
-def memory_plots(
-    player: Player, simulator: Callable[[int], Simulator], rng: Generator
-) -> list[plots.Plot]:
-    family = player.family
+def memory_plots(player: Player, evaluator: Evaluator) -> list[plots.Plot]:
     if isinstance(player.policy.core, Memoryless):
         return []
-    trial = player.play(simulator(1), family.draw_tasks(1, "source", rng), rng)
+    family, (rng,) = evaluator.task, player.trainer.new_rngs("evaluation of memory")
+    trial = record(player, evaluator.lanes([family.draw_contexts(1, "source", rng)], [rng]))
     found = [_heatmap(trial, _hidden_states(player, trial))]
-    if family.dial_values:
+    if isinstance(family, TaskFamily) and family.dial_values:
         values = np.repeat(family.dial_values, _TRIALS_PER_VALUE)
         tasks = np.array([family.dial(value) for value in values])
-        trials = player.play(simulator(len(tasks)), tasks, rng)
+        trials = record(player, evaluator.lanes([tasks], [rng]))
         x, y = principal_components(_hidden_states(player, trials)).T
         shown = rng.permutation(len(x))[:_MOST_POINTS]
         scatter = plots.scatter(
@@ -57,8 +54,8 @@ def _hidden_states(player: Player, trials: Trials) -> Array:
 def _heatmap(trial: Trials, hidden: Array) -> plots.Plot:
     returns = trial.totals(trial.rewards)[:, 0]
     panels = [
-        (f"{len(own)} steps\nreturn {total:.0f}", own.T)
+        (f"{len(states)} steps\nreturn {total:.0f}", states.T)
         for episode, total in enumerate(returns)
-        for own in [hidden[trial.episode == episode]]
+        for states in [hidden[trial.episode == episode]]
     ]
     return plots.heatmap("The hidden state through one trial", "episodes", "unit", panels)

@@ -14,7 +14,8 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.distributions import Categorical, Normal
 
-from meta_rl.family import Array, TaskFamily
+from transferbench.control import ControlTask
+from transferbench.control.simulator import Array
 
 
 def forgetting(memory: Any, keep: Tensor) -> Any:
@@ -63,7 +64,7 @@ class Policy(Readout):
     """
 
     def __init__(
-        self, core: nn.Module, family: TaskFamily, log_std: float, features: int | None = None
+        self, core: nn.Module, family: ControlTask, log_std: float, features: int | None = None
     ) -> None:
         super().__init__(core, family.action_size, features)
         self.action_size, self.discrete = family.action_size, family.discrete
@@ -86,7 +87,7 @@ class Policy(Readout):
         std = np.exp(self.log_std.detach().cpu().numpy())
         return values + std * rng.standard_normal(values.shape, np.float32)
 
-    def judge(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+    def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """The log-probability of each row of `actions`, and the entropy there."""
         values = outputs[..., : self.action_size]
         if self.discrete:

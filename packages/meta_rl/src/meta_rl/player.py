@@ -1,8 +1,5 @@
-"""Plays trials side by side. Between episodes the robot resets; task and memory stay."""
+"""A policy as an agent, and the recording of its trials."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,168 +7,146 @@ import torch
 from numpy.random import Generator
 from torch.nn.utils import parametrize
 
-from meta_rl.family import Array, Outcome, Simulator, TaskFamily
 from meta_rl.networks import Policy, forgetting
 from meta_rl.scaling import Moments
 from meta_rl.trials import Trials
 from transferbench import Trainer
+from transferbench.control import Agent, View
+from transferbench.control.lanes import Lanes
+from transferbench.control.simulator import Array
 
 
-@dataclass(frozen=True)
-class Player:
-    """A policy, with the scales of its observation and reward inputs."""
+class Player(Agent):
+    """`moments` scale its state and reward. Without `rng`, it takes the likeliest actions.
 
-    family: TaskFamily
-    policy: Policy
-    moments: Moments
-    trainer: Trainer
-
-    @contextmanager
-    def playing(
-        self, simulator: Simulator, tasks: Array, rng: Generator, sample: bool = False
-    ) -> Iterator["Lanes"]:
-        """A trial under way for each of `tasks`. Without `sample`, actions are the likeliest."""
-        with torch.no_grad(), parametrize.cached(), self.trainer.autocast():
-            yield Lanes(self, simulator, tasks, rng, sample)
-
-    def play(self, simulator: Simulator, tasks: Array, rng: Generator) -> Trials:
-        """One test trial for each of `tasks`."""
-        with self.playing(simulator, tasks, rng) as lanes:
-            while len(lanes.live):
-                lanes.step()
-        return lanes.trials()
-
-    def collect(self, simulator: Simulator, count: int, rng: Generator) -> Trials:
-        """Training trials, of about as many steps as `count` that never fall.
-
-        A lane whose trial ends early starts another, if one of average length still fits. Trials
-        are never cut short.
-        """
-        family = self.family
-        tasks = family.draw_tasks(count, "source", rng)
-        lengths: list[int] = []
-        with self.playing(simulator, tasks, rng, sample=True) as lanes:
-            while len(lanes.live):
-                if len(free := lanes.step()):
-                    lengths.extend(lanes.time - lanes.began[free])
-                    if lanes.time + sum(lengths) / len(lengths) <= family.episodes * family.horizon:
-                        lanes.begin(free, family.draw_tasks(len(free), "source", rng))
-        return lanes.trials()
-
-
-class Lanes:
-    """Simulations that advance together, each in a trial of its own. `live` lists the busy ones."""
+    The state is the observation, followed by the context if it is told one.
+    """
 
     def __init__(
-        self, player: Player, simulator: Simulator, tasks: Array, rng: Generator, sample: bool
+        self, policy: Policy, moments: Moments, trainer: Trainer, rng: Generator | None = None
     ) -> None:
-        self.player, self.simulator = player, simulator
-        self._rng, self._sample = rng, sample
-        count = len(tasks)
-        self.time = 0
-        self.began, self._trial, self._episode, self._age = np.zeros((4, count), int)
-        self._sensed = np.zeros((count, len(player.moments.mean)))  # State, then reward.
-        self._actions = np.zeros((count, player.family.action_size), np.float32)
-        self._ended = np.zeros(count, bool)
+        self.policy, self.moments, self.trainer, self._rng = policy, moments, trainer, rng
         self._memory: Any = None
-        self._tasks: list[Array] = []
+
+    def start(self, repeats: int = 1) -> None:
+        self._memory = None
+
+    def forget(self) -> None:
+        self._memory = forgetting(self._memory, self.trainer.tensor(0))
+
+    def inputs(self, view: View) -> tuple[Array, Array]:
+        """State and last reward before scaling, and the policy's inputs."""
+        # A trial opens with the mean reward, which is zero once it is scaled.
+        reward = np.where(view.new_trial, self.moments.mean[-1], view.last_reward)
+        unscaled = np.column_stack([view.observation, view.context, reward])
+        scaled = self.moments.standardise(unscaled)
+        parts = [scaled[:, :-1], view.last_action, scaled[:, -1:], view.after_reset[:, None]]
+        return unscaled, np.concatenate(parts, axis=1, dtype=np.float32)
+
+    def act(self, view: View) -> Array:
+        return self.act_on(self.inputs(view)[1], view.new_trial)
+
+    @torch.no_grad()
+    def act_on(self, inputs: Array, new_trial: Array) -> Array:
+        tensor = self.trainer.tensor
+        if new_trial.any():
+            self._memory = forgetting(self._memory, tensor(~new_trial[:, None]))
+        with self.trainer.autocast():
+            (self._outputs,), self._memory = self.policy(tensor(inputs[None]), self._memory)
+        return self.policy.act(self._outputs, self._rng)
+
+    def guess(self) -> Array | None:
+        guesses = self.policy.guess(self._outputs)
+        return guesses.cpu().numpy() if guesses.numel() else None
+
+
+def collect(player: Player, lanes: Lanes, first_number: int) -> Trials:
+    """Training trials, numbered from `first_number`, of about as many steps as if none fell.
+
+    A lane whose trial ends early starts another, if one of average length still fits. Trials are
+    never cut short.
+    """
+    lanes.begin_training(lanes.ids, first_number + lanes.ids)
+    recorder, began = Recorder(player, lanes), np.zeros(len(lanes.ids), int)
+    time, most_steps = 0, lanes.episodes * lanes.task.horizon
+    lengths: list[int] = []
+    with torch.no_grad(), parametrize.cached(), player.trainer.autocast():
+        while len(lanes.live):
+            free, time = recorder.step(), time + 1
+            lengths.extend(time - began[free])
+            if len(free) and time + sum(lengths) / len(lengths) <= most_steps:
+                lanes.begin_training(free, first_number + recorder.count + np.arange(len(free)))
+                recorder.note_trials(free)
+                began[free] = time
+    return recorder.trials()
+
+
+def record(player: Player, lanes: Lanes) -> Trials:
+    """The trials that have just begun in `lanes`."""
+    recorder = Recorder(player, lanes)
+    while len(lanes.live):
+        recorder.step()
+    return recorder.trials()
+
+
+class Recorder:
+    """Steps `lanes`, in each of which a trial has just begun, and keeps what PPO learns from."""
+
+    def __init__(self, player: Player, lanes: Lanes) -> None:
+        self._player, self._lanes = player, lanes
+        self._trial = np.zeros(len(lanes.ids), int)
+        self._contexts: list[Array] = []
         self._steps: list[dict[str, Array]] = []
-        self._infos: list[dict[str, Array]] = []
-        self.begin(np.arange(count), tasks)
+        self.note_trials(lanes.ids)
+        player.start()
 
-    def begin(self, lanes: Array, tasks: Array) -> None:
-        """Start a trial in each of `lanes`."""
-        self._trial[lanes] = len(self._tasks) + np.arange(len(lanes))
-        self._tasks.extend(tasks)
-        self.simulator.set_tasks(lanes, tasks)
-        self._sensed[lanes, :-1] = self.simulator.reset(lanes, self._rng)
-        self._sensed[lanes, -1] = self.player.moments.mean[-1]  # Zero, once it is scaled.
-        self._actions[lanes] = self._ended[lanes] = self._episode[lanes] = 0
-        self.began[lanes] = self.time
-        self.forget(lanes)
-        self.live = np.flatnonzero(self._episode < self.player.family.episodes)
+    @property
+    def count(self) -> int:
+        """How many trials have begun."""
+        return len(self._contexts)
 
-    def forget(self, lanes: Array) -> None:
-        keep = np.ones((len(self.began), 1))
-        keep[lanes] = 0
-        self._memory = forgetting(self._memory, self.player.trainer.tensor(keep))
+    def note_trials(self, ids: Array) -> None:
+        self._trial[ids] = self.count + np.arange(len(ids))
+        self._contexts.extend(self._lanes.shown[ids])
 
     def step(self) -> Array:
         """Advance every live lane, and return those whose trials have just ended."""
-        player, family, live = self.player, self.player.family, self.live
-        inputs = self._inputs()
-        outputs, self._memory = player.policy(player.trainer.tensor(inputs[None]), self._memory)
-        actions = player.policy.act(outputs[0], self._rng if self._sample else None)[live]
-        outcome = _finite(self.simulator.step(live, actions.astype(float)))
-        age, episode = self._age[live], self._episode[live]
-        ended = outcome.terminated | (age + 1 >= family.horizon)
-        step = {
-            "trial": self._trial[live],
-            "episode": episode,
-            "inputs": inputs[live],
-            "sensed": self._sensed[live],
-            "clock": age,
-            "actions": actions,
-            "rewards": outcome.reward,
-            "ended": ended,
-            "terminated": outcome.terminated,
-            "unstable": outcome.unstable,
-            "followers": inputs[:0],
-        }
-        self._steps.append(step)
-        self._infos.append(outcome.info)
-        self._sensed[live, :-1], self._sensed[live, -1] = outcome.observation, outcome.reward
-        self._actions[live], self._ended[live] = actions, False
-        self._age[live] += 1
-        self.time += 1
-        if not ended.any():
-            return live[:0]
-        step["followers"] = self._inputs()[live[ended & ~outcome.terminated]]
-        return self._end_episodes(live[ended])
-
-    def _end_episodes(self, lanes: Array) -> Array:
-        self._ended[lanes], self._age[lanes] = True, 0
-        self._episode[lanes] += 1
-        goes_on = self._episode < self.player.family.episodes
-        self.live = np.flatnonzero(goes_on)
-        if len(again := lanes[goes_on[lanes]]):
-            self._sensed[again, :-1] = self.simulator.reset(again, self._rng)
-        return lanes[~goes_on[lanes]]
-
-    def _inputs(self) -> Array:
-        scaled = self.player.moments.standardise(self._sensed)
-        parts = [scaled[:, :-1], self._actions, scaled[:, -1:], self._ended[:, None]]
-        return np.concatenate(parts, axis=1, dtype=np.float32)
+        player, lanes = self._player, self._lanes
+        live, view = lanes.live, lanes.view()
+        unscaled, inputs = player.inputs(view)
+        actions = player.act_on(inputs, view.new_trial)[live]
+        episode, age = view.episode[live], view.step[live]
+        step = lanes.step(live, actions.astype(float))
+        ended = step.ended
+        timed_out = live[ended & ~step.terminated]
+        final = player.inputs(lanes.view())[1][timed_out] if len(timed_out) else inputs[:0]
+        self._steps.append(
+            {
+                "trial": self._trial[live],
+                "episode": episode,
+                "inputs": inputs[live],
+                "unscaled_inputs": unscaled[live],
+                "clock": age,
+                "actions": actions,
+                "rewards": step.reward,
+                "ended": ended,
+                "terminated": step.terminated,
+                "unstable": step.unstable,
+                "final_inputs": final,
+            }
+        )
+        return lanes.next_episodes(live[ended])
 
     def trials(self) -> Trials:
-        family = self.player.family
-        columns, info = _joined(self._steps), _joined(self._infos)
+        lanes, steps = self._lanes, self._steps
+        columns = {name: np.concatenate([step[name] for step in steps]) for name in steps[0]}
         timed_out = columns["trial"][columns["ended"] & ~columns["terminated"]]
-        followers = columns.pop("followers")[np.argsort(timed_out, kind="stable")]
-        clock = [columns["clock"] / family.horizon, columns["episode"] / family.episodes]
+        final_inputs = columns.pop("final_inputs")[np.argsort(timed_out, kind="stable")]
+        clock = [columns["clock"] / lanes.task.horizon, columns["episode"] / lanes.episodes]
         columns["clock"] = np.column_stack(clock)
         order = np.argsort(columns["trial"], kind="stable")
         return Trials(
-            tasks=np.array(self._tasks),
-            followers=followers,
-            info={name: values[order] for name, values in info.items()},
+            contexts=np.array(self._contexts),
+            final_inputs=final_inputs,
             **{name: values[order] for name, values in columns.items()},
         )
-
-
-def _joined(steps: list[dict[str, Array]]) -> dict[str, Array]:
-    return {name: np.concatenate([step[name] for step in steps]) for name in steps[0]}
-
-
-def _finite(outcome: Outcome) -> Outcome:
-    """A simulation that returns NaN or infinity is unstable, and its step counts as zeros."""
-    broken = ~np.isfinite(outcome.observation.sum(axis=1) + outcome.reward)
-    if not broken.any():
-        return outcome
-    return Outcome(
-        np.where(broken[:, None], 0, outcome.observation),
-        np.where(broken, 0, outcome.reward),
-        outcome.terminated | broken,
-        outcome.unstable | broken,
-        {name: np.where(broken, 0, values) for name, values in outcome.info.items()},
-    )

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from meta_rl.family import Array
+from transferbench.control.simulator import Array
 
 _CLIP = 10.0
 

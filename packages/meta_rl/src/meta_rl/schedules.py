@@ -1,41 +1,64 @@
 """Continual adaptation: the task switches in mid-episode, and the policy is given no sign of it."""
 
-from dataclasses import replace
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
 
-from meta_rl.family import Array, Simulator, TaskFamily
-from meta_rl.player import Player
-from meta_rl.trials import Trials
+from transferbench import plots
+from transferbench.control.scenarios import Outputs, Results, Scenario
+from transferbench.control.simulator import Array
+from transferbench.interfaces import Scores
+
+if TYPE_CHECKING:
+    from meta_rl.family import TaskFamily
 
 SETTLING_WINDOW = 10  # Steps. A gait's velocity swings widely within a stride.
 SETTLING_TOLERANCE = 0.3  # m/s
 
 
-def play_schedule(
-    player: Player, simulator: Simulator, name: str, rng: Generator, forget: bool = False
-) -> Trials:
-    """One episode in each test trial. `forget` is the control: it clears memory at each switch."""
-    family = player.family
-    switches = family.switches(name, family.schedules[name], family.dial)
-    once = replace(player, family=replace(family, episodes=1))
-    with once.playing(simulator, np.tile(switches[0], (family.test_trials, 1)), rng) as lanes:
-        while len(live := lanes.live):
-            if lanes.time and lanes.time in switches:
-                simulator.set_tasks(live, np.tile(switches[lanes.time], (len(live), 1)))
-                if forget:
-                    lanes.forget(live)
-            lanes.step()
-    return lanes.trials()
+class Schedule(Scenario):
+    """One episode in each test trial. `forgets` is the control, which clears memory at a switch."""
 
+    task: TaskFamily
+    traced = True
 
-def timeline(trials: Trials, values: Array, horizon: int) -> Array:
-    """`values` as `[trials, horizon]`, with zeros after an early end."""
-    table = np.zeros((len(trials.tasks), horizon))
-    table[trials.trial, np.arange(len(values)) - trials.starts[trials.trial]] = values
-    return table
+    def __init__(self, family: TaskFamily, name: str, forgets: bool) -> None:
+        super().__init__(family)
+        self.name, self.forgets, self.episodes = name, forgets, 1
+        self.stream = f"evaluation of {name}"
+        self.switches = family.switches(name, family.schedules[name], family.dial)
+
+    def contexts(self, rng: Generator) -> Array:
+        return np.tile(self.switches[0], (self.task.test_trials, 1))
+
+    def scores(self, results: Results) -> Scores:
+        suffix = "_memory_reset" if self.forgets else ""
+        scores = results.means() | self._tracking(results)
+        return {self.name: {metric + suffix: value for metric, value in scores.items()}}
+
+    def outputs(self, results: Results) -> Outputs:
+        if self.forgets:
+            return {}
+        family, heading, curves = self.task, f"Schedule: {self.name}", []
+        steps = ("step", np.arange(family.horizon))
+        if "x_velocity" in results.traces:
+            velocity = ("m/s", results.traces["x_velocity"].mean(axis=0))
+            dial = np.array([value for value, _ in family.schedules[self.name]])
+            goal = (family.dial_name, dial[segments(family, self.name)])
+            reference = goal if self._tracking(results) else None
+            curves.append(plots.curve(heading, "velocity", steps, velocity, reference))
+        rewards = results.traces["reward"].mean(axis=0)
+        for title, values in (("reward", rewards), ("cumulative reward", rewards.cumsum())):
+            curves.append(plots.curve(heading, title, steps, (title, values)))
+        return {"plots": curves}
+
+    def _tracking(self, results: Results) -> dict[str, float]:
+        velocity = results.traces.get("x_velocity")
+        return {} if velocity is None else tracking_scores(self.task, self.name, velocity)
 
 
 def segments(family: TaskFamily, name: str) -> Array:
@@ -52,14 +75,16 @@ def tracking_scores(family: TaskFamily, name: str, velocity: Array) -> dict[str,
     """
     parts, errors, delays, scores = segments(family, name), [], [], {}
     for part, (dial, _) in enumerate(family.schedules[name]):
-        own, goal = velocity[:, parts == part], np.array(dial)
-        window = min(SETTLING_WINDOW, own.shape[1])
-        error = family.tracking_error(goal, own)
-        smooth = family.tracking_error(goal, sliding_window_view(own, window, axis=1).mean(axis=2))
+        speeds, goal = velocity[:, parts == part], np.array(dial)
+        window = min(SETTLING_WINDOW, speeds.shape[1])
+        error = family.tracking_error(goal, speeds)
+        smooth = family.tracking_error(
+            goal, sliding_window_view(speeds, window, axis=1).mean(axis=2)
+        )
         if error is None or smooth is None:
             return {}
         settled = smooth <= SETTLING_TOLERANCE
-        delays.append(np.where(settled.any(axis=1), settled.argmax(axis=1), own.shape[1]).mean())
+        delays.append(np.where(settled.any(axis=1), settled.argmax(axis=1), speeds.shape[1]).mean())
         errors.append(error)
         scores[f"tracking_error_part_{part + 1}"] = error.mean()
     switched = delays[1:] or delays  # The first part starts from rest, and follows no switch.

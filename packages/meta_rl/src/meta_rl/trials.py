@@ -9,38 +9,38 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from meta_rl.family import Array, TaskFamily
+from transferbench.control import ControlTask
+from transferbench.control.simulator import Array
 
 CLOCK_SIZE = 2
 
 
-def input_sizes(family: TaskFamily) -> tuple[int, int, int, int]:
+def input_sizes(family: ControlTask) -> tuple[int, int, int, int]:
     """The sizes of a policy's inputs: state, last action, last reward and last done."""
     return family.observation_size, family.action_size, 1, 1
 
 
 @dataclass
 class Trials:
-    """A row for each step, trial after trial. `tasks` has a row for each trial.
+    """A row for each step, trial after trial. `contexts` has a row for each trial, as it is shown.
 
-    `inputs` are as the policy saw them, and `sensed` is their state and reward before scaling.
-    `clock` is the share of the episode, and of the trial's episodes, gone. For each of `timeouts`,
-    `followers` has the inputs that would have come next if the episode had gone on.
+    `inputs` are as the policy saw them, and `unscaled_inputs` is their state and reward before
+    scaling. `clock` is the share of the episode, and of the trial's episodes, gone. For each of
+    `timeouts`, `final_inputs` has those that would have come next if the episode had gone on.
     """
 
-    tasks: Array
+    contexts: Array
     trial: Array
     episode: Array
     inputs: Array
-    sensed: Array
+    unscaled_inputs: Array
     clock: Array
     actions: Array
     rewards: Array
     ended: Array
     terminated: Array
     unstable: Array
-    followers: Array
-    info: dict[str, Array]
+    final_inputs: Array
 
     @cached_property
     def lengths(self) -> Array:
@@ -61,7 +61,7 @@ class Trials:
 
     def totals(self, values: Array) -> Array:
         """The sum of a value over each episode, `[episodes, trials]`."""
-        totals = np.zeros((self.episode.max() + 1, len(self.tasks)))
+        totals = np.zeros((self.episode.max() + 1, len(self.contexts)))
         np.add.at(totals, (self.episode, self.trial), values)
         return totals
 
@@ -79,9 +79,9 @@ class Sequences:
         left = np.argsort(-lengths, kind="stable")
         while len(left):
             time = np.arange(lengths[left[0]])[:, None]
-            own, left = np.split(left, [np.count_nonzero(2 * lengths[left] > len(time))])
-            rows = starts[own] + np.minimum(time, lengths[own] - 1)
-            self._blocks.append((rows, np.flatnonzero(time < lengths[own])))
+            block, left = np.split(left, [np.count_nonzero(2 * lengths[left] > len(time))])
+            rows = starts[block] + np.minimum(time, lengths[block] - 1)
+            self._blocks.append((rows, np.flatnonzero(time < lengths[block])))
         self.rows: Array = np.concatenate([rows.ravel()[real] for rows, real in self._blocks])
 
     def read(self, network: Callable[[Tensor], tuple[Tensor, Any]], inputs: Tensor) -> Tensor:

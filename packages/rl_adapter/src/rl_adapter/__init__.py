@@ -33,7 +33,9 @@ for _name, _task in {
     "GoalWorld-v0": "rl_adapter.envs.goal:GoalWorld",
 }.items():
     gymnasium.register(
-        f"rl_adapter/{_name}", "rl_adapter.envs.single:ContextEnv", kwargs={"task": _task}
+        f"rl_adapter/{_name}",
+        "transferbench.control:ControlEnv",
+        kwargs={"task": _task, "told": True},
     )
 
 

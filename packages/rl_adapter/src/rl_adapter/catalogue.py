@@ -1,6 +1,7 @@
 """The plugin that registers the `rl` suite. It imports no torch."""
 
 from rl_adapter.experiments import EXPERIMENTS
+from rl_adapter.presets import GUEST_SETTINGS
 from transferbench import Registry, Scale, Suite
 from transferbench.registry import Mechanism
 
@@ -57,6 +58,8 @@ def register(registry: Registry) -> None:
             step_unit="environment steps",
             metrics=("aer", "distance"),
             default_experiment="ode-1d",
+            interface="control",
+            guest_settings=GUEST_SETTINGS,
         )
     )
     for name, (target, *scales) in _TASKS.items():

@@ -7,19 +7,20 @@ import numpy as np
 from numpy.random import Generator
 
 from rl_adapter.replay import Replay
-from rl_adapter.task import Array, ContextTask
+from transferbench.control import ControlTask
+from transferbench.control.lanes import Lanes
+from transferbench.control.simulator import Array
 
 
 class Collector:
     """`lanes` environments for each seed, which take that seed's episodes in training order.
 
-    With `pinned`, lane k plays only the k-th listed context. `observations` and `contexts` are
-    what the networks see now, `[seeds, lanes, size]`.
+    Each episode is a trial of its own. With `pinned`, lane k plays only the k-th fixed context.
     """
 
     def __init__(
         self,
-        task: ContextTask,
+        task: ControlTask,
         rngs: Sequence[Generator],
         *,
         lanes: int,
@@ -28,72 +29,65 @@ class Collector:
         pinned: bool = False,
     ) -> None:
         self._task, self._rngs, self._pinned = task, rngs, pinned
-        shape = (len(rngs), lanes)
-        self._ids = np.arange(len(rngs) * lanes).reshape(shape)
-        self._simulator = task.simulator(self._ids.size)
-        self._ages = np.zeros(shape, dtype=np.int64)
-        self._episodes = np.zeros(shape, dtype=np.int64)
+        self._lanes = Lanes(task, rngs, lanes, told=True, episodes=1)
+        self._played = np.zeros((len(rngs), lanes), dtype=np.int64)
         self.replays = [Replay(task, capacity, lanes, strata) for _ in rngs]
-        self.observations = np.zeros((*shape, task.observation_size), dtype=np.float32)
-        self.contexts = np.zeros((*shape, task.context_size), dtype=np.float32)
-        self._restart(np.ones(shape, dtype=bool))
+        self._restart(self._lanes.ids)
+
+    @property
+    def observations(self) -> Array:
+        """What the networks see now, `[seeds, lanes, size]`."""
+        return self._by_seed(self._lanes.observations).astype(np.float32)
+
+    @property
+    def contexts(self) -> Array:
+        return self._by_seed(self._lanes.shown).astype(np.float32)
 
     def random_actions(self) -> Array:
-        shape = (self._ids.shape[1], self._task.action_size)
+        shape = (self._lanes.width, self._task.action_size)
         return np.stack([rng.uniform(-1, 1, shape) for rng in self._rngs]).astype(np.float32)
 
     def step(self, actions: Array) -> None:
         """Take `actions`, `[seeds, lanes, size]`."""
-        actions = np.nan_to_num(actions)  # A seed that has diverged must not stop the others.
-        following, rewards, terminal = (
-            values.reshape(*self._ids.shape, *values.shape[1:])
-            for values in self._simulator.step(
-                self._ids.ravel(), actions.reshape(self._ids.size, -1)
-            )
-        )
-        self._ages += 1
-        ended = terminal | (self._ages >= self._task.horizon)
-        if self._task.horizon_is_terminal:
-            terminal = ended
-        transitions = zip(self.observations, actions, rewards, following, terminal, strict=True)
+        lanes, observations = self._lanes, self.observations
+        step = lanes.step(lanes.ids, actions.reshape(len(lanes.ids), -1))
+        columns = (lanes.last_actions, step.reward, step.observation, step.terminated)
+        transitions = zip(observations, *map(self._by_seed, columns), strict=True)
         for replay, transition in zip(self.replays, transitions, strict=True):
             replay.add(*transition)
-        self.observations[:] = following
-        self._restart(ended)
+        self._restart(lanes.ids[step.ended])
 
     def abandon_episodes(self) -> None:
-        self._restart(self._ages > 0)
+        self._restart(np.flatnonzero(self._lanes.age))
 
-    def _restart(self, lanes: Array) -> None:
-        """Begin the next episode wherever `lanes`, `[seeds, lanes]`, is true."""
-        task = self._task
-        for index, lane in np.argwhere(lanes):
-            rng, played = self._rngs[index], self._episodes[index]
-            number = (
-                lane * task.visits + played[lane] % task.visits if self._pinned else played.sum()
-            )
+    def _restart(self, ids: Array) -> None:
+        """Begin the next episode in each of the lanes `ids`."""
+        lanes, visits = self._lanes, self._task.visits
+        for lane_id in ids.tolist():
+            index, lane = divmod(lane_id, lanes.width)
+            played = self._played[index]
+            number = lane * visits + played[lane] % visits if self._pinned else played.sum()
             played[lane] += 1
-            context, stratum = task.training_episode(int(number), rng)
-            ids, visit = self._ids[index, lane, None], int(number % task.visits)
-            (observation,) = self._simulator.reset(ids, context[None], rng, visit)
-            self.observations[index, lane] = observation
-            self.contexts[index, lane] = task.network_input(context[None], rng, training=True)[0]
-            self._ages[index, lane] = 0
-            self.replays[index].begin_episode(lane, self.contexts[index, lane], stratum)
+            (stratum,) = lanes.begin_training(np.array([lane_id]), np.array([number]))
+            self.replays[index].begin_episode(lane, lanes.shown[lane_id], stratum)
+
+    def _by_seed(self, rows: Array) -> Array:
+        return rows.reshape(*self._played.shape, *rows.shape[1:])
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "simulator": self._simulator.state_dict(),
+            "simulator": self._lanes.simulator.state_dict(),
             "replays": [replay.state_dict() for replay in self.replays],
             "lanes": self._arrays(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._simulator.load_state_dict(state["simulator"])
+        self._lanes.simulator.load_state_dict(state["simulator"])
         for replay, saved in zip(self.replays, state["replays"], strict=True):
             replay.load_state_dict(saved)
         for array, saved in zip(self._arrays(), state["lanes"], strict=True):
             array[:] = saved
 
     def _arrays(self) -> list[Array]:
-        return [self._ages, self._episodes, self.observations, self.contexts]
+        lanes, by_seed = self._lanes, self._by_seed
+        return [by_seed(lanes.age), self._played, by_seed(lanes.observations), by_seed(lanes.shown)]

@@ -7,7 +7,7 @@ Tensors are `[seeds, groups, rows, size]`, and `u` is `[seeds, groups, size]`.
 from torch import Tensor, cat, nn
 
 from rl_adapter.networks import beside
-from rl_adapter.task import ContextTask
+from transferbench.control import ControlTask
 from transferbench.nn import stacked_mlp
 
 _WIDTH = 64
@@ -16,7 +16,7 @@ _WIDTH = 64
 class Dynamics(nn.Module):
     """Predicts the change of state from state and action, joined as `inputs`, and from `u`."""
 
-    def __init__(self, task: ContextTask) -> None:
+    def __init__(self, task: ControlTask) -> None:
         super().__init__()
         inputs = task.observation_size + task.action_size + task.context_size
         self.layers = stacked_mlp(inputs, _WIDTH, _WIDTH, task.observation_size, closing_relu=False)
@@ -28,7 +28,7 @@ class Dynamics(nn.Module):
 class LinearDynamics(nn.Module):
     """The same, as f(s, a) + Φ(s, a)·u, so that the likeliest `u` has a closed form."""
 
-    def __init__(self, task: ContextTask) -> None:
+    def __init__(self, task: ControlTask) -> None:
         super().__init__()
         self.states = task.observation_size
         inputs, outputs = self.states + task.action_size, self.states * (1 + task.context_size)

@@ -6,7 +6,7 @@ from typing import Any
 
 from rl_adapter.envs.ode import UNIT_CONTEXTS_2D
 from rl_adapter.presets import presets
-from rl_adapter.task import evenly
+from rl_adapter.task import linear_axis
 from transferbench import Experiment
 from transferbench.registry import Variants
 
@@ -60,7 +60,7 @@ def _experiment(
 def _grid(**axes: Iterable[Any]) -> Variants:
     """A variant for each combination of values, named `key=value`."""
     points = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
-    return {" ".join(f"{key}={value}" for key, value in own.items()): own for own in points}
+    return {" ".join(f"{key}={value}" for key, value in point.items()): point for point in points}
 
 
 _MATCHED_DISTRACTORS = {
@@ -150,7 +150,7 @@ EXPERIMENTS = (
         _MAIN,
         steps=1_000_000,
         train_contexts=(1, 5),
-        test_axes=(evenly(0, 10, 101),),
+        test_axes=(linear_axis(0, 10, 101),),
     ),
     _experiment(
         "ode-extrapolation",
@@ -251,7 +251,7 @@ EXPERIMENTS = (
         "ode-1d trained on narrow, one-signed and widely spread contexts (§G.3).",
         "ode",
         _PAIR,
-        variants={name: {"train_contexts": own} for name, own in _TRAINING_SETS.items()},
+        variants={name: {"train_contexts": listed} for name, listed in _TRAINING_SETS.items()},
     ),
     _experiment(
         "ode-overfitting",

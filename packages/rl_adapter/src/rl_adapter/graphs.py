@@ -24,7 +24,7 @@ class Graphed:
 
     def __call__(self, *arguments: Any) -> Any:
         leaves = tree_leaves(arguments)
-        kind = tuple(own.shape if isinstance(own, Tensor) else own for own in leaves)
+        kind = tuple(leaf.shape if isinstance(leaf, Tensor) else leaf for leaf in leaves)
         self._calls[kind] += 1
         if self._calls[kind] <= _CALLS_BEFORE_CAPTURE:
             self._stream.wait_stream(torch.cuda.current_stream())
@@ -43,4 +43,4 @@ class Graphed:
 
 
 def _tensors(leaves: list[Any]) -> list[Tensor]:
-    return [own for own in leaves if isinstance(own, Tensor)]
+    return [leaf for leaf in leaves if isinstance(leaf, Tensor)]

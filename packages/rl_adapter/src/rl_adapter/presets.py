@@ -34,6 +34,14 @@ _STANDARD_STEPS = {"ode": 200_000, "ant": 400_000}
 # One evaluation on the paper's 200 densities would cost more physics than the whole training.
 _FEW_DENSITIES = {"test_axes": ((0.5, 5, 20, 35, 55, 75, 100),), "test_episodes": 3}
 
+GUEST_SETTINGS: dict[PresetName, dict[str, Any]] = {
+    "smoke": _SMOKE,
+    "quick": _QUICK,
+    "standard": {"envs": _STEPS_PER_UPDATE},
+    "paper": {"sampling": "uniform"},
+}
+"""What this suite's methods start from in the experiments of another."""
+
 
 def presets(
     task: str, paper_steps: int, paper_interval: int, quick_methods: tuple[str, ...]

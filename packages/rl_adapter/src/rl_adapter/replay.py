@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from rl_adapter.task import Array, ContextTask
+from transferbench.control import ControlTask
+from transferbench.control.simulator import Array
 
 
 class Sample(NamedTuple):
@@ -33,7 +34,7 @@ class Replay:
     networks, and otherwise 0.
     """
 
-    def __init__(self, task: ContextTask, capacity: int, lanes: int, strata: int) -> None:
+    def __init__(self, task: ControlTask, capacity: int, lanes: int, strata: int) -> None:
         self._lanes, self._strata = lanes, strata
         self._capacity = lanes * -(-capacity // lanes)
         observation = ("observation", np.float32, (task.observation_size,))
@@ -162,9 +163,9 @@ class Replay:
         numbers = np.arange(self._row_count - len(self), self._row_count)
         strata = self._episodes["stratum"][self._rows["episode"][numbers % self._capacity]]
         for stratum in range(self._strata):
-            own = numbers[strata == stratum]
-            self._members[stratum, : len(own)] = own
-            self._arrived[stratum], self._expired[stratum] = len(own), 0
+            members = numbers[strata == stratum]
+            self._members[stratum, : len(members)] = members
+            self._arrived[stratum], self._expired[stratum] = len(members), 0
 
 
 def _columns(length: int, *columns: tuple[str, Any, tuple[int, ...]]) -> dict[str, Array]:

@@ -6,11 +6,11 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from rl_adapter.agent import Agent, Batch, SoftActorCritic
+from rl_adapter.actor_critic import ActorCritic, Batch, SoftActorCritic
 from rl_adapter.collector import Collector
 from rl_adapter.networks import sample_action
-from rl_adapter.task import ContextTask
 from transferbench import Learner, Trainer, Update, setting
+from transferbench.control import ControlTask
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,27 +27,27 @@ class SAC(SoftActorCritic):
     batch_contexts: int = setting(16, at_least=1, at_most=65_536)
     compile: bool = setting(False, affects_results=False)
 
-    def fewest_steps(self, task: ContextTask) -> int:
+    def fewest_steps(self, task: ControlTask) -> int:
         """The actor learns on every second step of the environments, once the warm-up is over."""
         period = 2 * self.envs
         return (self.warmup_steps // period + 1) * period + 1
 
-    def learner(self, task: ContextTask, trainer: Trainer, steps: int) -> Learner:
+    def learner(self, task: ControlTask, trainer: Trainer, steps: int) -> Learner:
         return SACLearner(self, task, trainer, steps)
 
 
-class SACLearner(Agent):
+class SACLearner(ActorCritic):
     method: SAC
 
-    def __init__(self, method: SAC, task: ContextTask, trainer: Trainer, steps: int) -> None:
-        listed = len(task.train_contexts)
-        fixed = task.train_ranges is None and not task.is_blurred(training=True)
+    def __init__(self, method: SAC, task: ControlTask, trainer: Trainer, steps: int) -> None:
+        fixed = None if task.is_blurred(training=True) else task.fixed_contexts
+        listed = 0 if fixed is None else len(fixed)
         collector = Collector(
             task,
             trainer.rngs,
             lanes=method.envs,
             capacity=min(method.replay_size, steps),
-            strata=listed if fixed and listed <= method.batch_contexts else 0,
+            strata=listed if listed <= method.batch_contexts else 0,
         )
         super().__init__(method, task, trainer, collector, capturable=method.compile)
         if method.compile:

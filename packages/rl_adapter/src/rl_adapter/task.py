@@ -1,18 +1,22 @@
-"""A contextual task: which contexts are trained and tested on, and how networks see them."""
+"""The form of control task whose contexts have names, and are tested on a grid."""
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
-from transferbench import Task, UsageError, setting
+from rl_adapter.scoring import ContextGrid
+from rl_adapter.simulator import ContextAtReset, Simulator
+from transferbench import UsageError, control, setting
+from transferbench.control import ControlTask
+from transferbench.control.scenarios import Scenario, Tally
+from transferbench.control.simulator import Array
 
-Array = NDArray[Any]
 Contexts = tuple[float | tuple[float, ...], ...]
 """A list of contexts. A context of one variable may be written as a bare number."""
 
@@ -20,37 +24,8 @@ MOST_TEST_EPISODES = 100_000
 _DISTRACTOR_SPREAD = 0.2
 
 
-class Simulator(ABC):
-    """Many copies of an environment. Methods act on the copies `ids`, one row for each."""
-
-    @abstractmethod
-    def reset(self, ids: Array, contexts: Array, rng: Generator, visit: int | None = None) -> Array:
-        """Start episodes in raw `contexts`, and return their observations.
-
-        In training, `visit` counts the episodes played in a row in this context.
-        """
-
-    @abstractmethod
-    def step(self, ids: Array, actions: Array) -> tuple[Array, Array, Array]:
-        """Return observations, rewards and terminations. The caller keeps the time limit."""
-
-    def place(self, ids: Array, states: Array) -> Array:
-        """Put episodes that have just started into `states`, and return their observations."""
-        raise UsageError("this environment does not take a starting state.")
-
-    def measurements(self, ids: Array) -> dict[str, Array]:
-        """Figures to report beside the return, read when an episode has ended."""
-        return {}
-
-    @abstractmethod
-    def state_dict(self) -> dict[str, Any]: ...
-
-    @abstractmethod
-    def load_state_dict(self, state: dict[str, Any]) -> None: ...
-
-
 @dataclass(frozen=True, kw_only=True)
-class ContextTask(Task, ABC):
+class ContextTask(ControlTask, ABC):
     """Training cycles through `train_contexts`, or draws each episode's from `train_ranges`.
 
     Testing covers the grid of `test_axes`, which lists the values of each variable. Networks see
@@ -63,7 +38,6 @@ class ContextTask(Task, ABC):
     test_axes: tuple[tuple[float, ...], ...] = ()
     test_episodes: int = setting(5, at_least=1, at_most=1000)
     divisor: tuple[float, ...] = ()
-    horizon: int = setting(200, at_least=1, at_most=100_000)
     distractors: int = setting(0, at_least=0, at_most=10_000)
     gaussian_distractors: bool = False
     train_distractor_mean: float = 1.0
@@ -72,11 +46,6 @@ class ContextTask(Task, ABC):
     test_noise: float = setting(0.0, at_least=0)
     extra_test_noise: tuple[float, ...] = setting((), at_least=0)
 
-    observation_size: ClassVar[int]
-    action_size: ClassVar[int]
-    visits: ClassVar[int] = 1
-    """How many training episodes in a row each listed context gets."""
-    horizon_is_terminal: ClassVar[bool] = False
     deterministic: ClassVar[bool] = False
     """Whether test episodes in one context are all the same, so that one is enough."""
     positive_contexts: ClassVar[bool] = False
@@ -87,7 +56,13 @@ class ContextTask(Task, ABC):
         """The names of the context's entries."""
 
     @abstractmethod
-    def simulator(self, count: int) -> Simulator: ...
+    def simulator(self, count: int) -> control.Simulator | Simulator: ...  # type: ignore[override]
+
+    def open_simulator(self, count: int) -> control.Simulator:
+        simulator = self.simulator(count)
+        if isinstance(simulator, control.Simulator):
+            return simulator
+        return ContextAtReset(simulator, count, len(self.variables))
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -134,6 +109,9 @@ class ContextTask(Task, ABC):
                 raise UsageError(f"{name}: {variable} must be {wanted}, not {value}.")
         return context
 
+    def parse_context(self, value: Any) -> Array:
+        return self.check_context(value, "context")
+
     @property
     def context_size(self) -> int:
         """The size of the context as networks see it."""
@@ -144,11 +122,14 @@ class ContextTask(Task, ABC):
         return np.array([np.atleast_1d(context) for context in self.train_contexts], dtype=float)
 
     @property
+    def fixed_contexts(self) -> Array | None:
+        return self.listed_contexts if self.train_ranges is None else None
+
+    @property
     def test_contexts(self) -> Array:
         return np.array(list(product(*self.test_axes)), dtype=float)
 
     def is_blurred(self, training: bool) -> bool:
-        """Whether networks see one context differently from episode to episode."""
         noise = self.train_noise if training else self.test_noise
         return noise > 0 or (self.gaussian_distractors and self.distractors > 0)
 
@@ -158,6 +139,39 @@ class ContextTask(Task, ABC):
             return rng.uniform(*np.transpose(self.train_ranges)), 0
         index = number // self.visits % len(self.train_contexts)
         return np.array(self.train_contexts[index], dtype=float, ndmin=1), index
+
+    def training_contexts(self, numbers: Array, rng: Generator) -> tuple[Array, Array]:
+        contexts, places = zip(
+            *(self.training_episode(n, rng) for n in numbers.tolist()), strict=True
+        )
+        return np.array(contexts), np.array(places)
+
+    def draw_contexts(self, count: int, split: str, rng: Generator) -> Array:
+        if split == "source":
+            numbers = rng.integers(self.visits * len(self.train_contexts), size=count)
+            return self.training_contexts(numbers, rng)[0]
+        unseen = self.test_contexts[~self.is_trained_on(self.test_contexts)]
+        return rng.choice(unseen if len(unseen) else self.test_contexts, count)
+
+    def is_trained_on(self, contexts: Array) -> Array:
+        if self.train_ranges is not None:
+            low, high = np.transpose(self.train_ranges)
+            return ((low <= contexts) & (contexts <= high)).all(axis=1)
+        return np.any(np.isclose(contexts[:, None], self.listed_contexts).all(axis=2), axis=1)
+
+    def scenarios(self) -> list[Scenario]:
+        noisier = (
+            ContextGrid(replace(self, test_noise=noise), only_split=f"noise={noise:g}")
+            for noise in self.extra_test_noise
+        )
+        return [ContextGrid(self), *noisier]
+
+    def episode_metrics(self, info: Mapping[str, Tally]) -> dict[str, Array]:
+        """Each entry of `info` as it stands at the end, but `success` if it came at any step."""
+        return {k: tally.highest if k == "success" else tally.last for k, tally in info.items()}
+
+    def show_contexts(self, contexts: Array, rng: Generator, training: bool) -> Array:
+        return self.network_input(contexts, rng, training)
 
     def network_input(self, contexts: Array, rng: Generator, training: bool) -> Array:
         """What networks see of raw `contexts`, `[episodes, variables]`."""
@@ -171,6 +185,6 @@ class ContextTask(Task, ABC):
         return seen.astype(np.float32)
 
 
-def evenly(low: float, high: float, points: int) -> tuple[float, ...]:
-    """A test axis, rounded so that it holds training values such as 1 exactly."""
+def linear_axis(low: float, high: float, points: int) -> tuple[float, ...]:
+    """Evenly spaced test values, rounded so that they hold training values such as 1 exactly."""
     return tuple(round(low + (high - low) * i / (points - 1), 9) for i in range(points))

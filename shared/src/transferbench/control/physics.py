@@ -12,11 +12,9 @@ from typing import Any
 import mujoco
 import numpy as np
 from mujoco.batch import Batch
-from numpy.typing import NDArray
 
+from transferbench.control.simulator import Array
 from transferbench.errors import UsageError
-
-Array = NDArray[Any]
 
 _INSTABILITIES = slice(
     int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADQACC) + 1

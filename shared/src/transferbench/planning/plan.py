@@ -4,14 +4,14 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from transferbench.errors import DataUnavailableError, UsageError, unknown
+from transferbench.errors import DataUnavailableError, UnsuitedError, UsageError, unknown
 from transferbench.interfaces import Method, Task
 from transferbench.planning.grids import grid_points, grid_size, variant_name
 from transferbench.planning.layers import addressed, merged, per_method
 from transferbench.planning.recipes import Recipe, Run
 from transferbench.planning.request import GRID_OPTIONS, MOST_RUNS, Request
 from transferbench.planning.resources import Resources
-from transferbench.registry import Experiment, Registry, Shelf, Suite, Variants
+from transferbench.registry import Experiment, PresetName, Registry, Shelf, Suite, Variants
 from transferbench.storage.files import user_path
 
 
@@ -201,7 +201,7 @@ class _Planner:
         options = merged(name, *map(per_method, layers), {**flags, **request.overrides, **point})
         chosen = Request.from_values({key: options[key] for key in GRID_OPTIONS if key in options})
         task = self.tasks.task(self.task_class, values)
-        method = self.methods[name].from_values(values)
+        method = self.methods[name].from_values(self._guest_values(name, request.preset) | values)
         fingerprints = self.tasks.fingerprints(task)
         steps = method.budget_for(task, chosen.steps or self.preset.steps)
         if (precision := str(chosen.precision)) == "auto":
@@ -241,8 +241,16 @@ class _Planner:
             departures=self._departures(name, varied, task, method, steps, precision),
         )
 
+    def _guest_values(self, name: str, preset: PresetName) -> dict[str, Any]:
+        """The lowest layer for another suite's method, of which these presets know nothing."""
+        home = self.shelf.guests.get(name)
+        return merged(name, home.guest_settings.get(preset, {})) if home else {}
+
     def _check(self, name: str, task: Task, method: Method, steps: int) -> None:
-        method.check(task)
+        try:
+            method.check(task)
+        except UnsuitedError as reason:
+            raise UsageError(f"{name} cannot run on {self.experiment.task}: {reason}") from None
         if self.request.processes > 1 and not method.data_parallel:
             raise UsageError(f"{name} trains in one process, so processes must be 1.")
         if 0 < steps < (fewest := method.fewest_steps(task)):
@@ -270,6 +278,6 @@ class _Planner:
             "steps": method.budget_for(task, paper_steps),
             "precision": "fp32",
             **self.tasks.task(self.task_class, values).values(),
-            **method.from_values(values).values(),
+            **method.from_values(self._guest_values(name, "paper") | values).values(),
         }
         return {key: (value, there[key]) for key, value in here.items() if value != there[key]}

@@ -9,9 +9,12 @@ from numpy.random import Generator
 
 from meta_rl.envs.ranges import CHEETAH, RangesFamily, scale_robots
 from meta_rl.envs.robot import RobotSimulator
-from meta_rl.family import Array, Outcome, Simulator, TaskFamily, evenly, numbers
+from meta_rl.family import Simulator, TaskFamily, stratified_uniform
 from transferbench import UsageError
+from transferbench.control import Outcome
 from transferbench.control.physics import Robots
+from transferbench.control.simulator import Array
+from transferbench.control.task import finite_numbers
 
 _FRAME_SKIP = 5
 _CONTROL_COST = 0.05
@@ -66,7 +69,7 @@ class CheetahVelocity(TaskFamily):
 
     def draw_tasks(self, count: int, split: str, rng: Generator) -> Array:
         low, high = (0, 3) if split == "source" else (3, 4)
-        return np.column_stack([evenly(low, high, count, rng), np.ones((count, 3))])
+        return np.column_stack([stratified_uniform(low, high, count, rng), np.ones((count, 3))])
 
     def parse_task(self, value: Any) -> Array:
         return _goal_and_multipliers(value)
@@ -91,11 +94,11 @@ class CheetahRanges(RangesFamily):
 def _goal_and_multipliers(value: Any) -> Array:
     """A goal alone means the stock robot. Four numbers are what `info["task"]` holds."""
     if isinstance(value, np.ndarray | list | tuple) and len(np.atleast_1d(value)) == 4:
-        task = numbers(value, 4)
+        task = finite_numbers(value, 4, "task")
         if (task[1:] <= 0).any():
             raise UsageError(f"task must have positive multipliers, not {task[1:].tolist()}.")
         return task
-    return np.append(numbers(value, 1), np.ones(3))
+    return np.append(finite_numbers(value, 1, "task"), np.ones(3))
 
 
 class CheetahSimulator(RobotSimulator):

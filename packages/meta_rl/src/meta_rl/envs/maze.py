@@ -7,8 +7,10 @@ import numpy as np
 from numpy.random import Generator
 from scipy.cluster.hierarchy import DisjointSet
 
-from meta_rl.family import Array, Outcome, Simulator, TaskFamily
+from meta_rl.family import Simulator, TaskFamily
 from transferbench import UsageError, setting
+from transferbench.control import Outcome
+from transferbench.control.simulator import Array
 
 SIDE = 5
 CELLS = SIDE * SIDE
@@ -91,8 +93,7 @@ class MazeSimulator(Simulator):
         moves = actions.argmax(axis=1)
         self._cells[ids] += STRIDES[moves] * self._open[ids, self._cells[ids], moves]
         reward = np.where(self._cells[ids] == self._goals[ids], 1.0, -0.1)
-        never = np.zeros(len(ids), bool)
-        return Outcome(self._observe(ids), reward, never, never, {})
+        return Outcome.of(self._observe(ids), reward)
 
     def _observe(self, ids: Array) -> Array:
         cells = self._cells[ids]

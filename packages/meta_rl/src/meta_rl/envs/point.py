@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from meta_rl.family import Array, Outcome, Simulator, TaskFamily, evenly
+from meta_rl.family import Simulator, TaskFamily, stratified_uniform
 from transferbench import setting
+from transferbench.control import Outcome
+from transferbench.control.simulator import Array
 
 _STRIDE = 0.1
 _PIXELS, _VIEW = 320, 1.6
@@ -29,8 +31,8 @@ class PointGoal(TaskFamily):
 
     def draw_tasks(self, count: int, split: str, rng: Generator) -> Array:
         if split == "source":
-            return evenly(0, np.pi, count, rng)[:, None]
-        beyond = evenly(-np.pi / 4, np.pi / 4, count, rng)
+            return stratified_uniform(0, np.pi, count, rng)[:, None]
+        beyond = stratified_uniform(-np.pi / 4, np.pi / 4, count, rng)
         return (beyond + np.pi * (beyond > 0))[:, None]
 
     def labels(self, tasks: Array) -> Array:
@@ -56,8 +58,7 @@ class PointSimulator(Simulator):
     def step(self, ids: Array, actions: Array) -> Outcome:
         self._places[ids] += _STRIDE * actions.clip(-1, 1)
         gap = np.linalg.norm(self._places[ids] - self._goals[ids], axis=1)
-        never = np.zeros(len(ids), bool)
-        return Outcome(self._places[ids], (1 - gap) * (gap <= self._radius), never, never, {})
+        return Outcome.of(self._places[ids], (1 - gap) * (gap <= self._radius))
 
     def picture(self) -> Array:
         line = np.linspace(-_VIEW, _VIEW, _PIXELS)

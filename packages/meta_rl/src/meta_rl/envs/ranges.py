@@ -11,9 +11,11 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from meta_rl.family import Array, TaskFamily, numbers
+from meta_rl.family import TaskFamily
 from transferbench import UsageError
 from transferbench.control.physics import Robots
+from transferbench.control.simulator import Array
+from transferbench.control.task import finite_numbers
 
 Triple = tuple[float, float, float]
 
@@ -71,7 +73,7 @@ class RangesFamily(TaskFamily, ABC):
         return self.ranges.draw(count, name, rng)
 
     def parse_task(self, value: Any) -> Array:
-        task = numbers(value, 3)
+        task = finite_numbers(value, 3, "task")
         if (task <= 0).any():
             raise UsageError(f"task must hold positive multipliers, not {task.tolist()}.")
         return task

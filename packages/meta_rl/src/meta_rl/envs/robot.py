@@ -2,8 +2,9 @@
 
 from abc import ABC
 
-from meta_rl.family import Array, Simulator
+from meta_rl.family import Simulator
 from transferbench.control.physics import Robots
+from transferbench.control.simulator import Array
 
 
 class RobotSimulator(Simulator, ABC):

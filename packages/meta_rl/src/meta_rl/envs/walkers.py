@@ -17,9 +17,11 @@ from scipy.spatial.transform import Rotation
 from meta_rl.envs.ranges import HOPPER as HOPPER_RANGES
 from meta_rl.envs.ranges import RangesFamily, scale_robots
 from meta_rl.envs.robot import RobotSimulator
-from meta_rl.family import Array, Outcome, Simulator, TaskFamily
+from meta_rl.family import Simulator, TaskFamily
 from transferbench import UsageError, setting
+from transferbench.control import Outcome
 from transferbench.control.physics import Robots
+from transferbench.control.simulator import Array
 
 BASES = {"body_mass": 1.5, "body_inertia": 1.5, "geom_friction": 1.5, "dof_damping": 1.3}
 _LARGEST_EXPONENT = 20

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from meta_rl.family import TaskFamily
 from meta_rl.methods.embedding import EmbeddingRL2, SplitPolicy
 from meta_rl.networks import Memoryless, Policy
 from transferbench import setting
+from transferbench.control import ControlTask
 from transferbench.nn import GroupedAdapter
 
 
@@ -18,14 +18,14 @@ from transferbench.nn import GroupedAdapter
 class AdapterRL2(EmbeddingRL2):
     adapter_hidden: tuple[int, ...] = setting((8,), at_least=1, at_most=256)
 
-    def policy(self, family: TaskFamily) -> Policy:
+    def policy(self, family: ControlTask) -> Policy:
         return AdaptedPolicy(self, family)
 
 
 class AdaptedPolicy(SplitPolicy):
     """Every step has its own context, so the hypernetwork is a single, cheap, linear layer."""
 
-    def __init__(self, method: AdapterRL2, family: TaskFamily) -> None:
+    def __init__(self, method: AdapterRL2, family: ControlTask) -> None:
         super().__init__(method, family)
         width = method.hidden_size
         self.trunk = Memoryless(self.state_size, [width])

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from meta_rl.cells import stacked_cell
-from meta_rl.family import TaskFamily
 from meta_rl.methods.rl2 import Allocated
 from meta_rl.networks import Memoryless, Policy
 from meta_rl.trials import input_sizes
 from transferbench import UsageError, setting
+from transferbench.control import ControlTask, Need
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,17 +22,17 @@ class EmbeddingRL2(Allocated):
 
     embedding_size: int = setting(8, at_least=1, at_most=4096)
 
-    def recurrent_layer(self, family: TaskFamily) -> nn.Module:
+    def recurrent_layer(self, family: ControlTask) -> nn.Module:
         if self.allocation is None:
             return super().recurrent_layer(family)
         return stacked_cell(self.cell, input_sizes(family), self.units)
 
-    def check(self, task: TaskFamily) -> None:
+    def check(self, task: ControlTask) -> None:
         super().check(task)
         if self.zeroed_input == "state":
             raise UsageError("zeroed_input=state cannot work here: the state bypasses the cell.")
 
-    def policy(self, family: TaskFamily) -> Policy:
+    def policy(self, family: ControlTask) -> Policy:
         return SplitPolicy(self, family)
 
 
@@ -46,7 +46,9 @@ class SystemIdentification(EmbeddingRL2):
     identification_weight: float = setting(1.0, at_least=0)
     detach_embedding: bool = False
 
-    def policy(self, family: TaskFamily) -> Policy:
+    needs = Need.MEMORY | Need.TRAINING_CONTEXT
+
+    def policy(self, family: ControlTask) -> Policy:
         return IdentifyingPolicy(self, family)
 
     def auxiliary_loss(self, guess: Tensor, labels: Tensor) -> Tensor:
@@ -54,7 +56,7 @@ class SystemIdentification(EmbeddingRL2):
 
 
 class SplitPolicy(Policy):
-    def __init__(self, method: EmbeddingRL2, family: TaskFamily) -> None:
+    def __init__(self, method: EmbeddingRL2, family: ControlTask) -> None:
         width, self.state_size = method.hidden_size, family.observation_size
         super().__init__(method.policy_core(family), family, method.initial_log_std, width)
         self.embedding = nn.Sequential(nn.Linear(width, method.embedding_size), nn.Tanh())
@@ -68,9 +70,9 @@ class SplitPolicy(Policy):
 
 
 class IdentifyingPolicy(SplitPolicy):
-    def __init__(self, method: SystemIdentification, family: TaskFamily) -> None:
+    def __init__(self, method: SystemIdentification, family: ControlTask) -> None:
         super().__init__(method, family)
-        self.identifier = nn.Linear(method.embedding_size, family.label_size)
+        self.identifier = nn.Linear(method.embedding_size, family.context_size)
         self.detached = method.detach_embedding
 
     def decide(self, state: Tensor, embedding: Tensor) -> Tensor:

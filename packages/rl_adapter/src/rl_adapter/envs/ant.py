@@ -11,9 +11,11 @@ import mujoco
 import numpy as np
 from numpy.random import Generator
 
-from rl_adapter.task import Array, Contexts, ContextTask, Simulator, evenly
+from rl_adapter.task import Contexts, ContextTask, linear_axis
 from transferbench import setting
+from transferbench.control import Outcome, Simulator
 from transferbench.control.physics import Robots
+from transferbench.control.simulator import Array
 
 _STOCK_DENSITY = 5.0
 _FRAME_SKIP = 5
@@ -23,7 +25,7 @@ _UPRIGHT_HEIGHTS = (0.2, 1.0)
 @dataclass(frozen=True, kw_only=True)
 class Ant(ContextTask):
     train_contexts: Contexts = (5.0, 35.0, 75.0)
-    test_axes: tuple[tuple[float, ...], ...] = (evenly(0.5, 100, 200),)
+    test_axes: tuple[tuple[float, ...], ...] = (linear_axis(0.5, 100, 200),)
     divisor: tuple[float, ...] = (75.0,)
     horizon: int = setting(1000, at_least=1, at_most=100_000)
 
@@ -46,23 +48,24 @@ class AntSimulator(Simulator):
         self.robots = Robots("ant.xml", count, _FRAME_SKIP, edit=_add_accelerometer)
         self._forces = self.robots.batch.bind("cfrc_ext")
 
-    def reset(self, ids: Array, contexts: Array, rng: Generator, visit: int | None = None) -> Array:
-        robots, ratio = self.robots, contexts / _STOCK_DENSITY
-        robots.scale(ids, {"body_mass": ratio, "body_inertia": ratio[:, :, None]})
+    def set_contexts(self, ids: Array, contexts: Array) -> None:
+        ratio = contexts / _STOCK_DENSITY
+        self.robots.scale(ids, {"body_mass": ratio, "body_inertia": ratio[:, :, None]})
+
+    def reset(self, ids: Array, rng: Generator) -> Array:
+        robots = self.robots
         offsets = rng.uniform(-0.1, 0.1, (len(ids), robots.model.nq))
         robots.reset(ids, offsets, rng.normal(0, 0.1, (len(ids), robots.model.nv)))
         return self._observe(ids)
 
-    def step(self, ids: Array, actions: Array) -> tuple[Array, Array, Array]:
+    def step(self, ids: Array, actions: Array) -> Outcome:
         velocity, unstable = self.robots.step(ids, actions)
         observations = self._observe(ids)
         height, forces = observations[:, 0], observations[:, -self._forces[0].size :]
         costs = 0.5 * np.square(actions).sum(axis=1) + 0.0005 * np.square(forces).sum(axis=1)
         upright = (_UPRIGHT_HEIGHTS[0] <= height) & (height <= _UPRIGHT_HEIGHTS[1])
-        return observations, velocity + 1 - costs, unstable | ~upright
-
-    def measurements(self, ids: Array) -> dict[str, Array]:
-        return {"distance": self.robots.qpos[ids, 0]}
+        info = {"distance": self.robots.qpos[ids, 0]}
+        return Outcome(observations, velocity + 1 - costs, unstable | ~upright, unstable, info)
 
     def state_dict(self) -> dict[str, Any]:
         return self.robots.state_dict()

@@ -1,13 +1,14 @@
 """CartPole with a continuous force, whose physical constants are the context."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from rl_adapter.task import Array, Contexts, ContextTask, Simulator, evenly
+from rl_adapter.task import Contexts, ContextTask, linear_axis
 from transferbench import setting
+from transferbench.control import Outcome, Simulator
+from transferbench.control.simulator import Array
 
 _TIME_STEP = 0.02
 _TRACK_LIMIT = 2.4
@@ -23,7 +24,7 @@ class CartPole(ContextTask):
         (9.8,),
         (1.0,),
         (0.1,),
-        evenly(0.1, 10, 301),
+        linear_axis(0.1, 10, 301),
         (10.0,),
     )
     divisor: tuple[float, ...] = (9.8, 1.0, 0.1, 6.0, 10.0)
@@ -43,33 +44,27 @@ class CartPole(ContextTask):
 
 class CartPoleSimulator(Simulator):
     def __init__(self, count: int) -> None:
-        self._states = np.zeros((count, 4))
-        self._contexts = np.ones((count, 5))
+        self.states = np.zeros((count, 4))
+        self.contexts = np.ones((count, 5))
 
-    def reset(self, ids: Array, contexts: Array, rng: Generator, visit: int | None = None) -> Array:
-        self._contexts[ids] = contexts
+    def set_contexts(self, ids: Array, contexts: Array) -> None:
+        self.contexts[ids] = contexts
+
+    def reset(self, ids: Array, rng: Generator) -> Array:
         return self.place(ids, rng.uniform(-0.05, 0.05, (len(ids), 4)))
 
-    def step(self, ids: Array, actions: Array) -> tuple[Array, Array, Array]:
-        gravity, cart_mass, pole_mass, length, force = self._contexts[ids].T
-        _, velocity, angle, spin = self._states[ids].T
+    def step(self, ids: Array, actions: Array) -> Outcome:
+        gravity, cart_mass, pole_mass, length, force = self.contexts[ids].T
+        _, velocity, angle, spin = self.states[ids].T
         mass, sin, cos = cart_mass + pole_mass, np.sin(angle), np.cos(angle)
         push = (force * actions[:, 0] + pole_mass * length * spin**2 * sin) / mass
         spin_rate = (gravity * sin - push * cos) / (length * (4 / 3 - pole_mass * cos**2 / mass))
         acceleration = push - pole_mass * length * spin_rate * cos / mass
-        self._states[ids] += _TIME_STEP * np.stack(
-            [velocity, acceleration, spin, spin_rate], axis=1
-        )
-        states = self._states[ids]
+        self.states[ids] += _TIME_STEP * np.stack([velocity, acceleration, spin, spin_rate], axis=1)
+        states = self.states[ids]
         fallen = (np.abs(states[:, 0]) > _TRACK_LIMIT) | (np.abs(states[:, 2]) > _ANGLE_LIMIT)
-        return states, np.ones(len(ids)), fallen
+        return Outcome.of(states, np.ones(len(ids)), fallen)
 
     def place(self, ids: Array, states: Array) -> Array:
-        self._states[ids] = states
-        return self._states[ids]
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"states": self._states, "contexts": self._contexts}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._states[:], self._contexts[:] = state["states"], state["contexts"]
+        self.states[ids] = states
+        return self.states[ids]

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from rl_adapter.task import Array, Contexts, ContextTask, Simulator, evenly
+from rl_adapter.task import Contexts, ContextTask, linear_axis
 from transferbench import setting
+from transferbench.control import Outcome, Simulator
+from transferbench.control.simulator import Array
 
 _TIME_STEP = 0.01
 _STATE_LIMIT = 20.0
@@ -54,13 +56,13 @@ class ODE(ContextTask):
 
 def _defaults(dimensions: int) -> dict[str, Any]:
     if dimensions == 1:
-        contexts, axes = [(-5.0,), (-1.0,), (1.0,), (5.0,)], [evenly(-10, 10, 201)]
+        contexts, axes = [(-5.0,), (-1.0,), (1.0,), (5.0,)], [linear_axis(-10, 10, 201)]
     else:
         units = np.concatenate([np.eye(dimensions), -np.eye(dimensions)])
         units = np.array(UNIT_CONTEXTS_2D, dtype=float) if dimensions == 2 else units
         contexts = [tuple(row) for row in np.concatenate([units, 5 * units]).tolist()]
         # A full grid grows exponentially, so only the first four variables vary.
-        axis = evenly(-10, 10, 21 if dimensions == 2 else 5)
+        axis = linear_axis(-10, 10, 21 if dimensions == 2 else 5)
         axes = [axis if index < 4 else (0.0,) for index in range(dimensions)]
     return {
         "gain": 100 ** (1 / dimensions),
@@ -73,30 +75,28 @@ def _defaults(dimensions: int) -> dict[str, Any]:
 class ODESimulator(Simulator):
     def __init__(self, count: int, dimensions: int, gain: float) -> None:
         self.x = np.zeros(count)
-        self._coefficients = np.zeros((count, dimensions))
-        self._powers = np.arange(1, dimensions + 1)
+        self.coefficients = np.zeros((count, dimensions))
         self._gain = gain
         self._starts = _STARTS[::-1] if dimensions == 2 else _STARTS  # As in the authors' code.
 
-    def reset(self, ids: Array, contexts: Array, rng: Generator, visit: int | None = None) -> Array:
-        self._coefficients[ids] = contexts
-        self.x[ids] = 1.0 if visit is None else self._starts[visit]
-        return self.x[ids, None]
+    def set_contexts(self, ids: Array, contexts: Array) -> None:
+        self.coefficients[ids] = contexts
 
-    def step(self, ids: Array, actions: Array) -> tuple[Array, Array, Array]:
+    def reset(self, ids: Array, rng: Generator) -> Array:
+        return self.place(ids, np.ones((len(ids), 1)))
+
+    def reset_for_training(self, ids: Array, rng: Generator, visits: Array) -> Array:
+        return self.place(ids, np.take(self._starts, visits)[:, None])
+
+    def step(self, ids: Array, actions: Array) -> Outcome:
         actions = actions.astype(float)
         z = self._gain * (actions[:, :1] + 1j * actions[:, 1:])
-        rate = (self._coefficients[ids] * (z**self._powers).real).sum(axis=1)
+        powers = np.arange(1, self.coefficients.shape[1] + 1)
+        rate = (self.coefficients[ids] * (z**powers).real).sum(axis=1)
         x = self.x[ids] = np.clip(self.x[ids] + _TIME_STEP * rate, -_STATE_LIMIT, _STATE_LIMIT)
         rewards = _BAND_REWARDS[np.searchsorted(_BAND_EDGES, np.abs(x), side="right")]
-        return x[:, None], rewards, np.zeros(len(ids), dtype=bool)
+        return Outcome.of(x[:, None], rewards)
 
     def place(self, ids: Array, states: Array) -> Array:
         self.x[ids] = states[:, 0]
         return self.x[ids, None]
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"x": self.x, "coefficients": self._coefficients}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.x[:], self._coefficients[:] = state["x"], state["coefficients"]

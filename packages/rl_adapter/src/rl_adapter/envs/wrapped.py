@@ -9,8 +9,10 @@ import numpy as np
 from gymnasium.spaces import Box, Dict
 from numpy.random import Generator
 
-from rl_adapter.task import Array, ContextTask, Simulator
+from rl_adapter.simulator import Simulator
+from rl_adapter.task import ContextTask
 from transferbench import UsageError
+from transferbench.control.simulator import Array
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +27,7 @@ class GymTask(ContextTask, ABC):
     def make_env(self) -> gymnasium.Env:
         """Its actions are a `Box`. So is its observation, or that dictionary's entry `obs`."""
 
-    def simulator(self, count: int) -> Simulator:
+    def simulator(self, count: int) -> Simulator:  # type: ignore[override]
         return GymSimulator(self, count)
 
     def prepare(self) -> dict[str, str]:
@@ -74,7 +76,7 @@ class GymSimulator(Simulator):
 
     def state_dict(self) -> dict[str, Any]:
         episodes = self._episodes.items()
-        return {str(i): {**own, "actions": np.array(own["actions"])} for i, own in episodes}
+        return {str(i): {**log, "actions": np.array(log["actions"])} for i, log in episodes}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for index, episode in state.items():

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from rl_adapter.networks import ContextNetwork, beside
 from rl_adapter.sac import SAC
-from rl_adapter.task import ContextTask
 from transferbench import setting
+from transferbench.control import ControlTask
 from transferbench.nn import GroupedAdapter, Head, StackedLinear, stacked_mlp
 
 # Where blocks sit for each of the paper's placements: in the actor, and in a critic.
@@ -48,18 +48,18 @@ class BlockMethod(SAC):
     def block(self, features: int, context_size: int, closing_relu: bool) -> nn.Module:
         """A module with `generate(context)` and `forward(rows, generated)`."""
 
-    def actor(self, task: ContextTask) -> ContextNetwork:
+    def actor(self, task: ControlTask) -> ContextNetwork:
         sizes = (task.observation_size, task.action_size)
         return AdaptedActor(self, *sizes, self._blocks(task, _PLACES[self.placement][0], *sizes))
 
-    def critic(self, task: ContextTask) -> ContextNetwork:
+    def critic(self, task: ControlTask) -> ContextNetwork:
         inputs = task.observation_size + task.action_size
         return AdaptedCritic(
             self, inputs, self._blocks(task, _PLACES[self.placement][1], inputs, 1)
         )
 
     def _blocks(
-        self, task: ContextTask, places: list[str], inputs: int, outputs: int
+        self, task: ControlTask, places: list[str], inputs: int, outputs: int
     ) -> nn.ModuleDict:
         sizes = {"input": inputs, "hidden": self.width, "trunk": self.width, "output": outputs}
         signed = places[-1] if self.placement in ("end", "all") else None

@@ -7,16 +7,16 @@ from torch import Tensor
 
 from rl_adapter.networks import ContextNetwork, beside
 from rl_adapter.sac import SAC
-from rl_adapter.task import ContextTask
+from transferbench.control import ControlTask
 from transferbench.nn import Head, StackedLinear
 
 
 @dataclass(frozen=True, kw_only=True)
 class CGate(SAC):
-    def actor(self, task: ContextTask) -> ContextNetwork:
+    def actor(self, task: ControlTask) -> ContextNetwork:
         return GatedActor(task, self.scaled(205), every_layer=False)
 
-    def critic(self, task: ContextTask) -> ContextNetwork:
+    def critic(self, task: ControlTask) -> ContextNetwork:
         return GatedCritic(task, self.scaled(205), every_layer=False)
 
 
@@ -24,15 +24,15 @@ class CGate(SAC):
 class CGateEveryLayer(SAC):
     """The same gate also scales the first hidden layer."""
 
-    def actor(self, task: ContextTask) -> ContextNetwork:
+    def actor(self, task: ControlTask) -> ContextNetwork:
         return GatedActor(task, self.scaled(205), every_layer=True)
 
-    def critic(self, task: ContextTask) -> ContextNetwork:
+    def critic(self, task: ControlTask) -> ContextNetwork:
         return GatedCritic(task, self.scaled(205), every_layer=True)
 
 
 class GatedActor(ContextNetwork):
-    def __init__(self, task: ContextTask, width: int, every_layer: bool) -> None:
+    def __init__(self, task: ControlTask, width: int, every_layer: bool) -> None:
         super().__init__()
         self.every_layer = every_layer
         self.first = StackedLinear(task.observation_size, width, relu=True)
@@ -54,7 +54,7 @@ class GatedActor(ContextNetwork):
 class GatedCritic(ContextNetwork):
     """As in the authors' code, the critic's gate also reads the action."""
 
-    def __init__(self, task: ContextTask, width: int, every_layer: bool) -> None:
+    def __init__(self, task: ControlTask, width: int, every_layer: bool) -> None:
         super().__init__()
         self.every_layer = every_layer
         self.first = StackedLinear(task.observation_size + task.action_size, width, relu=True)

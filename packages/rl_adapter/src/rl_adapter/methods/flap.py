@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from rl_adapter.agent import Agent, Batch, SoftActorCritic
+from rl_adapter.actor_critic import ActorCritic, Batch, SoftActorCritic
 from rl_adapter.collector import Collector
-from rl_adapter.evaluation import Policy
 from rl_adapter.networks import ContextNetwork, sample_action
-from rl_adapter.task import ContextTask
-from transferbench import Learner, Trainer, Update, UsageError, setting
+from transferbench import Learner, Trainer, Update, setting
+from transferbench.control import Agent, ControlTask, Need, View
+from transferbench.control.grouped import GroupedAgent
 from transferbench.interfaces import Stateful
 from transferbench.nn import Head, stack, stacked_mlp
 
@@ -27,25 +27,28 @@ class FLAP(SoftActorCritic):
     critic_lr: float = setting(3e-4, above=0)
     temperature_lr: float = setting(3e-4, above=0)
 
-    def actor(self, task: ContextTask) -> ContextNetwork:
+    needs = SoftActorCritic.needs | Need.FIXED_CONTEXTS
+
+    def actor(self, task: ControlTask) -> ContextNetwork:
         return HeadsActor(task, self.scaled(120))
 
-    def critic(self, task: ContextTask) -> ContextNetwork:
+    def critic(self, task: ControlTask) -> ContextNetwork:
         return HeadsCritic(task, self.scaled(120))
 
-    def predictor(self, task: ContextTask) -> nn.Module:
+    def predictor(self, task: ControlTask) -> nn.Module:
         hidden, outputs = self.scaled(240), (self.scaled(120) + 1) * task.action_size
         return nn.Sequential(stacked_mlp(task.context_size, *[hidden] * 3), Head(hidden, outputs))
 
-    def batch_rows(self, task: ContextTask) -> int:
-        return self.batch_size * len(task.train_contexts)
+    def batch_rows(self, task: ControlTask) -> int:
+        return self.batch_size * _head_count(task)
 
-    def check(self, task: ContextTask) -> None:
-        if task.train_ranges is not None:
-            raise UsageError("flap needs a list of train_contexts, and cannot use train_ranges.")
-
-    def learner(self, task: ContextTask, trainer: Trainer, steps: int) -> Learner:
+    def learner(self, task: ControlTask, trainer: Trainer, steps: int) -> Learner:
         return FLAPLearner(self, task, trainer, steps)
+
+
+def _head_count(task: ControlTask) -> int:
+    assert task.fixed_contexts is not None
+    return len(task.fixed_contexts)
 
 
 class Heads(nn.Module):
@@ -67,10 +70,10 @@ class Heads(nn.Module):
 class HeadsActor(ContextNetwork):
     """The k-th group of rows belongs to the k-th training context."""
 
-    def __init__(self, task: ContextTask, width: int) -> None:
+    def __init__(self, task: ControlTask, width: int) -> None:
         super().__init__()
         self.trunk = stacked_mlp(task.observation_size, width, width, width)
-        self.means = Heads(len(task.train_contexts), width, task.action_size)
+        self.means = Heads(_head_count(task), width, task.action_size)
         self.log_std = Head(width, task.action_size)
 
     def forward(self, observation: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
@@ -79,21 +82,40 @@ class HeadsActor(ContextNetwork):
 
 
 class HeadsCritic(ContextNetwork):
-    def __init__(self, task: ContextTask, width: int) -> None:
+    def __init__(self, task: ControlTask, width: int) -> None:
         super().__init__()
         self.trunk = stacked_mlp(task.observation_size + task.action_size, width, width, width)
-        self.heads = Heads(len(task.train_contexts), width, 1)
+        self.heads = Heads(_head_count(task), width, 1)
 
     def forward(self, observation: Tensor, action: Tensor, context: Tensor) -> Tensor:
         return self.heads(self.trunk(torch.cat([observation, action], dim=-1)))
 
 
-class FLAPLearner(Agent):
+class PredictedHeads(GroupedAgent):
+    """As in the authors' code, the first training context's head takes the opening action."""
+
+    def __init__(self, actor: HeadsActor, predictor: nn.Module, trainer: Trainer) -> None:
+        super().__init__(trainer)
+        self.actor, self.predictor = actor, predictor
+
+    def condition(self, contexts: Tensor) -> Tensor:
+        return self.predictor(contexts)
+
+    def decide(self, observations: Tensor, condition: Tensor, view: View) -> Tensor:
+        features, heads = self.actor.trunk(observations), self.actor.means
+        means = heads(features, condition)
+        if not view.step.all():
+            opens = self.trainer.tensor(view.step == 0, torch.bool).view(*means.shape[:3], 1)
+            means = torch.where(opens, heads(features, heads.vectors[:, :1]), means)
+        return means.tanh()
+
+
+class FLAPLearner(ActorCritic):
     method: FLAP
     actor: HeadsActor
 
-    def __init__(self, method: FLAP, task: ContextTask, trainer: Trainer, steps: int) -> None:
-        self.contexts, self.steps = len(task.train_contexts), steps
+    def __init__(self, method: FLAP, task: ControlTask, trainer: Trainer, steps: int) -> None:
+        self.contexts, self.steps = _head_count(task), steps
         collector = Collector(
             task,
             trainer.rngs,
@@ -140,13 +162,8 @@ class FLAPLearner(Agent):
         losses = {"critic": critic_loss, "actor": actor_loss, "predictor": predictor_loss}
         return {f"{name}_loss": loss.detach() for name, loss in losses.items()}
 
-    def test_policy(self, contexts: Tensor) -> Policy:
-        """As in the authors' code, the first training context's head takes the opening action."""
-        actor = self.actor
-        opening, predicted = actor.means.vectors[:, :1], self.predictor(contexts)
-        return lambda observation, step: actor.means(
-            actor.trunk(observation), predicted if step else opening
-        ).tanh()
+    def agent(self) -> Agent:
+        return PredictedHeads(self.actor, self.predictor, self.trainer)
 
     def parts(self) -> dict[str, Stateful]:
         return {

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from rl_adapter.networks import ContextNetwork, beside
 from rl_adapter.sac import SAC
-from rl_adapter.task import ContextTask
+from transferbench.control import ControlTask, Need
 from transferbench.nn import Head, stacked_mlp
 
 
@@ -15,10 +15,12 @@ from transferbench.nn import Head, stacked_mlp
 class Unaware(SAC):
     """Two hidden layers of 288, on the state alone."""
 
-    def actor(self, task: ContextTask) -> ContextNetwork:
+    needs = Need.CONTINUOUS_ACTIONS
+
+    def actor(self, task: ControlTask) -> ContextNetwork:
         return PlainActor(task, 0, [self.scaled(288)] * 2)
 
-    def critic(self, task: ContextTask) -> ContextNetwork:
+    def critic(self, task: ControlTask) -> ContextNetwork:
         return PlainCritic(task, 0, [self.scaled(288)] * 2)
 
 
@@ -26,15 +28,15 @@ class Unaware(SAC):
 class Concat(SAC):
     """Three hidden layers of 205, on the state and the context."""
 
-    def actor(self, task: ContextTask) -> ContextNetwork:
+    def actor(self, task: ControlTask) -> ContextNetwork:
         return PlainActor(task, task.context_size, [self.scaled(205)] * 3)
 
-    def critic(self, task: ContextTask) -> ContextNetwork:
+    def critic(self, task: ControlTask) -> ContextNetwork:
         return PlainCritic(task, task.context_size, [self.scaled(205)] * 3)
 
 
 class PlainActor(ContextNetwork):
-    def __init__(self, task: ContextTask, context_size: int, hidden: list[int]) -> None:
+    def __init__(self, task: ControlTask, context_size: int, hidden: list[int]) -> None:
         super().__init__()
         self.context_size = context_size
         self.trunk = stacked_mlp(task.observation_size + context_size, *hidden)
@@ -46,7 +48,7 @@ class PlainActor(ContextNetwork):
 
 
 class PlainCritic(ContextNetwork):
-    def __init__(self, task: ContextTask, context_size: int, hidden: list[int]) -> None:
+    def __init__(self, task: ControlTask, context_size: int, hidden: list[int]) -> None:
         super().__init__()
         self.context_size = context_size
         self.trunk = stacked_mlp(task.observation_size + context_size + task.action_size, *hidden)

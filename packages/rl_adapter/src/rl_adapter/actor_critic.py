@@ -6,8 +6,8 @@ Losses are summed over seeds, so no gradient crosses from one to another.
 
 import copy
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +16,14 @@ from torch import Tensor, nn
 from torch.optim import Adam, Optimizer
 
 from rl_adapter.collector import Collector
-from rl_adapter.evaluation import Evaluation, Policy
 from rl_adapter.graphs import Graphed
 from rl_adapter.networks import ContextNetwork, sample_action
 from rl_adapter.replay import Sample
-from rl_adapter.task import Array, ContextTask
-from transferbench import Learner, Method, Range, Trainer, setting
-from transferbench.interfaces import Scores, Stateful
+from transferbench import Range, Trainer, setting
+from transferbench.control import Agent, ControlLearner, ControlMethod, ControlTask, Need, View
+from transferbench.control.grouped import GroupedAgent
+from transferbench.control.simulator import Array
+from transferbench.interfaces import Stateful
 from transferbench.nn import stack
 from transferbench.nn.stacked import member_state
 from transferbench.training.memory import parameter_bytes
@@ -35,8 +36,8 @@ _ACTIVATION_ARRAYS = 24
 
 
 @dataclass(frozen=True, kw_only=True)
-class SoftActorCritic(Method):
-    """What every method of the suite can set. A method adds its actor and its critic.
+class SoftActorCritic(ControlMethod):
+    """What every method on this learner can set. A method adds its actor and its critic.
 
     `width_scale` multiplies the size of every hidden layer, which keeps the methods' sizes matched.
     On CUDA, `capture` replays acting and updating as graphs.
@@ -53,24 +54,26 @@ class SoftActorCritic(Method):
     temperature_lr: float = setting(1e-3, above=0)
     capture: bool = setting(False, affects_results=False)
 
+    needs = Need.CONTEXT | Need.CONTINUOUS_ACTIONS
     most_stacked_seeds = 8
 
+    # `task` is a `ControlTask`. A subclass may annotate the one form of it that it supports.
     @abstractmethod
-    def actor(self, task: ContextTask) -> ContextNetwork: ...
+    def actor(self, task: Any) -> ContextNetwork: ...
 
     @abstractmethod
-    def critic(self, task: ContextTask) -> ContextNetwork: ...
+    def critic(self, task: Any) -> ContextNetwork: ...
 
     def scaled(self, paper_width: int) -> int:
         return max(1, round(paper_width * self.width_scale))
 
-    def fewest_steps(self, task: ContextTask) -> int:
+    def fewest_steps(self, task: ControlTask) -> int:
         return self.warmup_steps + 1
 
-    def batch_rows(self, task: ContextTask) -> int:
+    def batch_rows(self, task: ControlTask) -> int:
         return self.batch_size
 
-    def memory_bytes(self, task: ContextTask, steps: int) -> int:
+    def memory_bytes(self, task: ControlTask, steps: int) -> int:
         actor = parameter_bytes(lambda: self.actor(task))
         critics = 2 * parameter_bytes(lambda: self.critic(task))
         # A weight comes with its gradient and Adam's two moments, and a critic's with its target.
@@ -79,7 +82,7 @@ class SoftActorCritic(Method):
         replay = min(self.replay_size, steps) * (task.observation_size + task.action_size + 3)
         return weights + 4 * (activations + replay)
 
-    def is_heavy(self, task: ContextTask) -> bool:
+    def is_heavy(self, task: ControlTask) -> bool:
         return self.width_scale >= 0.5
 
 
@@ -96,18 +99,21 @@ class Batch(NamedTuple):
     noise: Tensor
 
 
-class Agent(Learner):
+class ActorCritic(ControlLearner):
     """An actor, twin critics with targets and a temperature for each seed, and their losses."""
 
     def __init__(
         self,
         method: SoftActorCritic,
-        task: ContextTask,
+        task: ControlTask,
         trainer: Trainer,
         collector: Collector,
         capturable: bool = False,
     ) -> None:
-        self.method, self.task, self.trainer, self.collector = method, task, trainer, collector
+        # A method that needs the context only in training does without it in its test phase.
+        super().__init__(task, trainer, told=method.told_in_training)
+        self.method, self.collector = method, collector
+        self._context_size = task.context_size if method.told_in_training else 0
         self._capturable = (capturable or method.capture) and trainer.device.type == "cuda"
         built = trainer.per_seed(
             lambda: (method.actor(task), method.critic(task), method.critic(task))
@@ -119,7 +125,6 @@ class Agent(Learner):
         self.actor_optimizer = self.adam(self.actor, method.actor_lr)
         self.critic_optimizer = self.adam(self.critics, method.critic_lr)
         self.temperature_optimizer = self.adam(self.log_temperature, method.temperature_lr)
-        self._evaluation = Evaluation(task, trainer)
         self._act = self.graphed(self._noisy_actions)
 
     def graphed(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -179,9 +184,10 @@ class Agent(Learner):
         collector = self.collector
         if step < self.method.warmup_steps:
             return collector.random_actions()
-        shape = (collector.contexts.shape[1], 1, self.task.action_size)
+        contexts = collector.contexts[..., : self._context_size]
+        shape = (contexts.shape[1], 1, self.task.action_size)
         noise = np.stack([rng.standard_normal(shape, np.float32) for rng in self.trainer.rngs])
-        inputs = map(self.trainer.tensor, (collector.contexts, collector.observations, noise))
+        inputs = map(self.trainer.tensor, (contexts, collector.observations, noise))
         return self._act(*inputs).cpu().numpy()
 
     @torch.no_grad()
@@ -204,28 +210,15 @@ class Agent(Learner):
         columns = []
         for parts in zip(*by_seed, strict=True):
             column = np.zeros((len(parts), groups, rows, *parts[0].shape[2:]), np.float32)
-            for own, part in zip(column, parts, strict=True):
-                own[:, : part.shape[1]] = part
+            for padded, part in zip(column, parts, strict=True):
+                padded[:, : part.shape[1]] = part
             columns.append(self.trainer.tensor(column))
         columns[-1] = columns[-1].movedim(-1, 0).contiguous()
-        return Batch(
-            self.trainer.tensor(np.stack([sample.context for sample in samples])), *columns
-        )
+        contexts = np.stack([sample.context[:, : self._context_size] for sample in samples])
+        return Batch(self.trainer.tensor(contexts), *columns)
 
-    def test_policy(self, contexts: Tensor) -> Policy:
-        condition = self.actor.condition(contexts)
-        return lambda observation, _: self.actor(observation, condition)[0].tanh()
-
-    def evaluate(self) -> Sequence[Scores]:
-        scores = self._evaluation.scores(self.test_policy)
-        for noise in self.task.extra_test_noise:
-            noisy = Evaluation(replace(self.task, test_noise=noise), self.trainer)
-            for own, blurred in zip(scores, noisy.scores(self.test_policy), strict=True):
-                own[f"noise={noise:g}"] = blurred["all"]
-        return scores
-
-    def outputs(self, index: int) -> Mapping[str, Iterable[Mapping[str, Any]]]:
-        return {"contexts": self._evaluation.context_rows(index)}
+    def agent(self) -> Agent:
+        return MeanActions(self.actor, self.trainer)
 
     def parts(self) -> dict[str, Stateful]:
         names = ("actor", "critics", "targets", "log_temperature", "collector")
@@ -238,6 +231,20 @@ class Agent(Learner):
             for name, part in self.parts().items()
             if isinstance(part, nn.Module) and part is not self.targets
         }
+
+
+class MeanActions(GroupedAgent):
+    """The actor without its noise."""
+
+    def __init__(self, actor: ContextNetwork, trainer: Trainer) -> None:
+        super().__init__(trainer)
+        self.actor = actor
+
+    def condition(self, contexts: Tensor) -> Any:
+        return self.actor.condition(contexts)
+
+    def decide(self, observations: Tensor, condition: Any, view: View) -> Tensor:
+        return self.actor(observations, condition)[0].tanh()
 
 
 def _twice(values: Tensor) -> Tensor:
