@@ -47,7 +47,7 @@ def test_the_nlp_suite_leaves_bm25s_and_so_jax_unloaded():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-def test_the_wheel_holds_every_source_file_and_plugin(tmp_path):
+def test_the_wheel_holds_every_source_file_plugin_and_published_row(tmp_path):
     command = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
     sources = {
@@ -58,6 +58,10 @@ def test_the_wheel_holds_every_source_file_and_plugin(tmp_path):
     }
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert sources <= set(wheel.namelist())
+        for suite in ("rl", "metarl", "nlp"):
+            for name in (f"{suite}/results.csv", f"{suite}/identities.json"):
+                published = (ROOT / "benchmarks" / "results" / name).read_bytes()
+                assert wheel.read(f"transferbench/published/{name}") == published
         (entry_points,) = (name for name in wheel.namelist() if name.endswith("entry_points.txt"))
         assert wheel.read(entry_points).decode().count(".catalogue:register") == 3
 

@@ -60,6 +60,24 @@ def test_truncated_and_pickled_files_are_refused(tmp_path):
         load_checkpoint(path)
 
 
+def test_a_changed_byte_is_noticed_wherever_it_is(tmp_path):
+    path, state = tmp_path / "state", {"x": torch.arange(3.0), "step": 7}
+    save_checkpoint(path, state)
+    whole = path.read_bytes()
+    for place in (place for place, byte in enumerate(whole) if byte):
+        path.write_bytes(whole[:place] + b"\0" + whole[place + 1 :])
+        with pytest.raises(UsageError, match="damaged"):
+            load_checkpoint(path)
+
+
+def test_texts_beyond_safetensors_limit_on_its_header_are_saved(tmp_path):
+    texts = [f"{index} " + "word " * 2000 for index in range(10_100)]
+    save_checkpoint(tmp_path / "state", {"texts": texts})
+    assert (tmp_path / "state").stat().st_size > 100_000_000
+    assert load_checkpoint(tmp_path / "state") == {"texts": texts}
+    (tmp_path / "state").unlink()
+
+
 def test_a_later_format_is_refused(tmp_path):
     save_file({}, tmp_path / "state", {"format_version": "3", "state": "null"})
     with pytest.raises(UsageError, match="format version 3"):

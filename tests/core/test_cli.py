@@ -38,11 +38,22 @@ BAD_INPUT = {
     "--suite rl --config missing.yaml": "cannot read --config",
     "--suite nlp --data-dir no/such/folder": "is not a folder",
     "--suite all --methods ppo": "belong to one suite",
+    "--suite rl --out ~nobody/x": "home folder ~nobody",
+    f"--suite rl --set actor_lr={'9' * 400}": "actor_lr",
+    f"--suite rl --set hidden_sizes=[{'9' * 400}]": "hidden_sizes",
+    f"--suite rl --seeds {'9' * 400}": "seeds is too large",
+    f"--suite rl --set gamma={'[' * 3000}": "more than 16 levels",
+    "--suite rl --grid gamma=0.9 --grid Gamma=0.8": "--grid gamma is given twice",
+    "--suite rl --preset quick --steps 100": "still be in its warm-up",
+    "--suite rl --preset paper --set width_scale=16 --set batch_size=65536": "GB of memory",
+    "--suite rl --set adaptor.actor_lr=0.1": "the methods being run are",
+    "--suite rl --set adapter.actor_rl=0.1": "Did you mean 'actor_lr'?",
+    "--suite rl --set adapter.horizon=5": "which all methods share",
     "--seeds 1": "--suite is required",
 }
 
 
-@pytest.mark.parametrize(("arguments", "message"), BAD_INPUT.items())
+@pytest.mark.parametrize(("arguments", "message"), BAD_INPUT.items(), ids=lambda text: text[:50])
 def test_bad_input_gets_one_line_before_any_training(tmp_path, capsys, arguments, message):
     assert run(tmp_path / "out", *arguments.split()) == 2
     (line,) = capsys.readouterr().err.splitlines()

@@ -103,7 +103,7 @@ def test_flags_beat_set_which_beats_the_config_file(tmp_path):
 def test_variants_are_named_for_the_values_that_they_run_with(tmp_path, arguments, expected):
     run_toy(tmp_path, "--experiment", "slopes", "--seeds", 1, *arguments)
     configs = [folder.config() for folder in Store(tmp_path).folders()]
-    assert {own["variant"]: own["task_settings"]["slope"] for own in configs} == expected
+    assert {config["variant"]: config["task_settings"]["slope"] for config in configs} == expected
 
 
 def test_dry_run_writes_nothing(tmp_path, capsys):
