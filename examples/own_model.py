@@ -29,7 +29,7 @@ class SineFit(Learner):
     def evaluate(self) -> list[dict[str, dict[str, float]]]:
         x = self.trainer.tensor(torch.linspace(0, 1, 100)[:, None])
         splits = {"source": 6 * x - 3, "shifted": 3 * x + 3}
-        return [{name: {"error": self.error(own).item()} for name, own in splits.items()}]
+        return [{name: {"error": self.error(inputs).item()} for name, inputs in splits.items()}]
 
     def parts(self) -> dict[str, nn.Module | torch.optim.Optimizer]:
         return {"model": self.model, "optimizer": self.optimizer}

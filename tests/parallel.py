@@ -18,5 +18,7 @@ def first_gradients(task, methods, backends):
     for backend, method in product(backends, methods):
         tuner = quiet_tuner(task, method, backend)
         tuner.update(0)
-        found[backend, type(method)] = [own.grad for own in tuner.model.network.parameters()]
+        found[backend, type(method)] = [
+            parameter.grad for parameter in tuner.model.network.parameters()
+        ]
     return found

@@ -48,7 +48,9 @@ def test_a_gymnasium_environment_resumes_exactly_and_is_checked(tmp_path):
     example = runpy.run_path(str(ROOT / "examples" / "own_environment.py"))
     task = example["Pendulum"].from_values({**example["EXPERIMENT"].settings, "horizon": 7})
     method = Concat(width_scale=0.05, batch_size=8, warmup_steps=4)
-    resumed = resumed_history(lambda own: method.learner(task, own, 20), 20, 10, tmp_path / "state")
+    resumed = resumed_history(
+        lambda trainer: method.learner(task, trainer, 20), 20, 10, tmp_path / "state"
+    )
     assert resumed.records == train(method, task, 20, evaluations=2)[1].records
     type(task).observation_size = 4
     with pytest.raises(UsageError, match="observation_size is 4"):

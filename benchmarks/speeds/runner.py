@@ -41,11 +41,12 @@ def timings(runs: int) -> tuple[float, float]:
         files = {path.name: path.read_text() for path in real.path.glob("*.json*")}
         request = Request.parse({**options, "seeds": _SEEDS, "grid": {"lr": rates}})
         for run in plan(request, discover()):
-            own = {"seed": run.seed, "config_id": run.recipe.config_id, **run.recipe.labels}
-            files["config.json"] = json.dumps(json.loads(files["config.json"]) | own)
-            (path := store.folder(run).path).mkdir(parents=True)
+            labels = {"seed": run.seed, "config_id": run.recipe.config_id, **run.recipe.labels}
+            files["config.json"] = json.dumps(json.loads(files["config.json"]) | labels)
+            (copy := store.folder(run)).path.mkdir(parents=True)
             for name, text in files.items():
-                (path / name).write_text(text)
+                (copy.path / name).write_text(text)
+            copy.finish()
         reporting = _seconds("report", str(store.root))
     print(f"{runs:6,} runs: {planning:.1f} s to plan, {reporting:.1f} s to report", flush=True)
     return planning, reporting

@@ -2,13 +2,14 @@
 
 import json
 import shutil
+from functools import partialmethod
 
 import pytest
 
 import toy
 from support import interrupt, scores
 from toy import run_toy
-from transferbench import UsageError, load_run, main
+from transferbench import Trainer, UsageError, load_run, main
 
 OPTIONS = ("--methods", "descent", "--seeds", 2, "--steps", 4)
 
@@ -17,7 +18,7 @@ def zero_the_end(path):
     path.write_bytes(path.read_bytes()[:-40] + bytes(40))
 
 
-def zero_the_middle_of_the_tensors(path):
+def zero_a_tensor(path):
     content = bytearray(path.read_bytes())
     header_end = 8 + int.from_bytes(content[:8], "little")
     content[header_end : header_end + 8] = bytes(8)
@@ -33,9 +34,9 @@ def cut_in_half(path):
 
 
 def drop_a_key(path):
-    path.write_text(
-        json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k != "task"})
-    )
+    content = json.loads(path.read_text())
+    del content["task"]
+    path.write_text(json.dumps(content))
 
 
 def delete(path):
@@ -44,14 +45,15 @@ def delete(path):
 
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory):
-    assert run_toy(out := tmp_path_factory.mktemp("whole"), *OPTIONS) == 0
+    out = tmp_path_factory.mktemp("whole")
+    assert run_toy(out, *OPTIONS) == 0
     return out
 
 
 @pytest.mark.parametrize(
     ("name", "damage"),
     [
-        ("checkpoint.safetensors", zero_the_middle_of_the_tensors),
+        ("checkpoint.safetensors", zero_a_tensor),
         ("metrics.jsonl", drop_the_last_lines),
         ("metrics.jsonl", cut_in_half),
         ("metrics.jsonl", delete),
@@ -92,6 +94,7 @@ def stopped_job(tmp_path, monkeypatch):
     build = toy.Descent.learner
     with monkeypatch.context() as patch:
         patch.setattr(toy.Descent, "learner", lambda *arguments: interrupt(build(*arguments), 3))
+        patch.setattr(Trainer, "fit", partialmethod(Trainer.fit, checkpoint_seconds=0))
         assert run_toy(tmp_path, *OPTIONS) == 130
     (checkpoint,) = tmp_path.glob("jobs/*/*/training.safetensors")
     return checkpoint.parent
@@ -99,7 +102,7 @@ def stopped_job(tmp_path, monkeypatch):
 
 def test_zeroed_bytes_in_a_jobs_checkpoint_are_not_trained_on(whole, stopped_job, tmp_path, capsys):
     for path in stopped_job.iterdir():
-        zero_the_middle_of_the_tensors(path)
+        zero_a_tensor(path)
     assert run_toy(tmp_path, *OPTIONS) == 0
     assert "is damaged" in capsys.readouterr().err
     assert scores(tmp_path) == scores(whole)

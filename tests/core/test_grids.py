@@ -27,8 +27,8 @@ def test_a_file_and_the_command_line_make_one_grid(tmp_path, capsys):
     assert run_toy(tmp_path, "--config", config, "--grid", "slope=1,2") == 0
     stored = [folder.config() for folder in Store(tmp_path).folders()]
     assert {
-        own["variant"]: (own["method_settings"]["lr"], own["task_settings"]["slope"])
-        for own in stored
+        config["variant"]: (config["method_settings"]["lr"], config["task_settings"]["slope"])
+        for config in stored
     } == {f"lr={lr} slope={slope}": (lr, slope) for lr in (0.1, 0.2) for slope in (1, 2)}
     capsys.readouterr()
     run_toy(tmp_path, "--config", config, "--grid", "slope=2,3", "--dry-run")
@@ -38,17 +38,17 @@ def test_a_file_and_the_command_line_make_one_grid(tmp_path, capsys):
 def test_a_grid_crosses_variants_or_replaces_the_key_that_they_vary():
     options = {"experiment": "slopes", "methods": "crawl"}
     crossed = planned(**options, grid={"lr": "1,2"})
-    assert [own.name for own in crossed] == [
+    assert [recipe.name for recipe in crossed] == [
         f"crawl slope={s} lr={r}" for s in (1, 5) for r in "12"
     ]
     replaced = planned(**options, grid={"slope": [3, 4]})
-    assert [own.name for own in replaced] == ["crawl slope=3", "crawl slope=4"]
-    assert [own.steps for own in planned(methods="crawl", grid={"steps": "5,6"})] == [5, 6]
+    assert [recipe.name for recipe in replaced] == ["crawl slope=3", "crawl slope=4"]
+    assert [recipe.steps for recipe in planned(methods="crawl", grid={"steps": "5,6"})] == [5, 6]
 
 
 def test_precisions_are_variants():
     recipes = planned(methods="crawl", grid={"precision": "fp32,bf16"})
-    assert {own.name: own.precision for own in recipes} == {
+    assert {recipe.name: recipe.precision for recipe in recipes} == {
         "crawl precision=fp32": "fp32",
         "crawl precision=bf16": "bf16",
     }
@@ -57,7 +57,7 @@ def test_precisions_are_variants():
 def test_a_method_without_the_setting_runs_once():
     grid = {"allocation": "[[16, 16, 16, 16], [40, 8, 12, 4]]"}
     recipes = planned("metarl", methods="ppo,rl2-stacked", grid=grid)
-    assert [own.labels["method"] for own in recipes] == ["ppo", "rl2-stacked", "rl2-stacked"]
+    assert [recipe.labels["method"] for recipe in recipes] == ["ppo", "rl2-stacked", "rl2-stacked"]
     assert (recipes[0].name, recipes[2].method.allocation) == ("ppo", (40, 8, 12, 4))
 
 

@@ -89,8 +89,7 @@ def reformat_config(model):
 
 
 def keep_case(model):
-    config = json.loads((model / "tokenizer_config.json").read_text())
-    (model / "tokenizer_config.json").write_text(json.dumps(config | {"do_lower_case": False}))
+    (model / "tokenizer_config.json").write_text('{"do_lower_case": false}')
 
 
 def test_a_model_is_known_by_its_contents_and_not_by_its_path(tmp_path, capsys, monkeypatch):
@@ -103,10 +102,7 @@ def test_a_model_is_known_by_its_contents_and_not_by_its_path(tmp_path, capsys, 
     assert run(tmp_path / "out", *options, "--model", FIXTURES / "tiny_bert") == 0
     monkeypatch.chdir(FIXTURES)
     assert state("./tiny_bert/") == "done"
-    for change, expected in {
-        reformat_config: "done",
-        edit_config: "to do",
-        keep_case: "to do",
-    }.items():
+    changes = {reformat_config: "done", edit_config: "to do", keep_case: "to do"}
+    for change, expected in changes.items():
         change(copy := shutil.copytree("tiny_bert", tmp_path / change.__name__))
         assert state(copy) == expected

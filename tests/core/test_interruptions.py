@@ -90,11 +90,11 @@ def test_every_suite_ends_exactly_as_if_it_had_not_been_killed(tmp_path, argumen
 
 
 def toy_fit(path, stop_at=None):
-    own = trainer()
-    learner = toy.Descent().learner(toy.Line(), own, 10)
+    fitter = trainer()
+    learner = toy.Descent().learner(toy.Line(), fitter, 10)
     if stop_at:
         interrupt(learner, stop_at)
-    return fit(own, learner, 10, checkpoint=path, checkpoint_seconds=0)
+    return fit(fitter, learner, 10, checkpoint=path, checkpoint_seconds=0)
 
 
 def test_a_truncated_checkpoint_gives_way_to_the_one_before(tmp_path, capsys):
@@ -123,7 +123,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(tmp_path):
         toy_fit(path, stop_at=5)
     with files_limited_to(1000), pytest.raises(OSError, match=r"cannot write .*state\.safet"):
         toy_fit(path)
-    assert [load_checkpoint(own)["history"]["step"] for own in tmp_path.iterdir()] == [5]
+    assert [load_checkpoint(path)["history"]["step"] for path in tmp_path.iterdir()] == [5]
     assert toy_fit(path).records == toy_fit(None).records
 
 

@@ -7,9 +7,7 @@ from toy import run_toy
 from transferbench import main
 from transferbench.storage.store import Store
 
-ALIASES = "a0: &a0 [x, x]\n" + "".join(
-    f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}, *a{n}, *a{n}]\n" for n in range(12)
-)
+ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
 BAD_FILES = {
     "aliases": (ALIASES, "aliases that stand for over"),
     "circle": ("gamma: &a [*a]", "aliases that stand for over"),

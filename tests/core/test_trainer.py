@@ -46,7 +46,7 @@ def test_evaluation_does_not_disturb_training():
 @pytest.mark.parametrize("at", [1, 5, 9])
 def test_resuming_repeats_an_uninterrupted_training(tmp_path, at):
     resumed = resumed_history(
-        lambda own: Descent().learner(Line(), own, 10), 10, at, tmp_path / "state"
+        lambda fitter: Descent().learner(Line(), fitter, 10), 10, at, tmp_path / "state"
     )
     assert resumed.records == train(Descent(), Line(), 10, evaluations=2)[1].records
 
@@ -73,7 +73,7 @@ class Counting(Learner):
 
 def test_diagnostics_are_averaged_and_divergence_stays_with_its_seed():
     history = fit(trainer([0, 1]), Counting(), 4, evaluations=2)
-    losses = [[r["value"] for r in own if r["metric"] == "loss"] for own in history.records]
+    losses = [[r["value"] for r in records if r["metric"] == "loss"] for records in history.records]
     assert losses == [[0.5, 2.5], [0.5]]
     assert history.failures == [None, "diverged: loss was nan by step 4"]
 
@@ -85,10 +85,10 @@ def test_a_seed_builds_the_same_whatever_is_beside_it():
 
 
 def test_gradients_are_clipped():
-    own = trainer()
+    fitter = trainer()
     weight = torch.nn.Parameter(torch.zeros(2))
-    optimizer = own.prepare(torch.optim.SGD([weight], lr=1))
-    own.optimize(weight @ torch.tensor([3.0, 4.0]), optimizer, max_norm=1)
+    optimizer = fitter.prepare(torch.optim.SGD([weight], lr=1))
+    fitter.optimize(weight @ torch.tensor([3.0, 4.0]), optimizer, max_norm=1)
     assert weight.tolist() == pytest.approx([-0.6, -0.8])
 
 

@@ -74,8 +74,8 @@ class Learner(ABC):
     def load_model_state(self, state: Mapping[str, Any]) -> None:
         """Take up what `model_state` returned. The learner has one seed."""
         parts = self.parts()
-        for name, own in state.items():
-            parts[name].load_state_dict(own)
+        for name, part_state in state.items():
+            parts[name].load_state_dict(part_state)
 
     def diagnostics(self, index: int) -> Scores:
         """More scores for that seed. They are taken once, at the end, and count as no cost."""

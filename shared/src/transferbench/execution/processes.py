@@ -46,7 +46,7 @@ def team(size: int, on_gpus: bool, assist: Callable[[], object]) -> Iterator[Non
             with _joined(0, *meeting):
                 yield
         finally:
-            for helper in filter(lambda own: own.pid, helpers):
+            for helper in filter(lambda helper: helper.pid, helpers):
                 helper.kill()
                 helper.join()
 

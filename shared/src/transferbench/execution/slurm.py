@@ -61,20 +61,22 @@ def launch(jobs: list[Job], request: Request) -> None:
         raise UsageError(f"Slurm refused the jobs: {error}") from None
     print(f"Submitted {len(jobs)} jobs as {_name(store)}.", file=sys.stderr)
     wait(store)
-    for job, own in zip(jobs, submitted, strict=True):
-        job.close(f"Slurm job {own.job_id} ended without a result. See {own.paths.stdout}.")
+    for job, slurm_job in zip(jobs, submitted, strict=True):
+        job.close(
+            f"Slurm job {slurm_job.job_id} ended without a result. See {slurm_job.paths.stdout}."
+        )
 
 
 def wait(store: Store) -> None:
     """Until Slurm holds no job of this folder, whenever submitted. Ctrl-C cancels them."""
     if not (_marker(store).exists() and shutil.which("squeue")):
         return
-    own = ["--me", "--name", _name(store)]
+    selection = ["--me", "--name", _name(store)]
     shortest, longest = _POLL_SECONDS
     started, shown = time.monotonic(), None
     try:
         while True:
-            command = ["squeue", *own, "--noheader", "--array", "--format", "%i"]
+            command = ["squeue", *selection, "--noheader", "--array", "--format", "%i"]
             answer = subprocess.run(command, capture_output=True, text=True)
             if not answer.returncode and not answer.stdout.strip():
                 _marker(store).unlink()
@@ -85,7 +87,7 @@ def wait(store: Store) -> None:
                 print(shown := news, file=sys.stderr)
             time.sleep(min(longest, max(shortest, (time.monotonic() - started) / 20)))
     except KeyboardInterrupt:
-        subprocess.run(["scancel", *own], check=False)
+        subprocess.run(["scancel", *selection], check=False)
         raise
 
 

@@ -38,9 +38,9 @@ class History:
     @classmethod
     def of_finished_run(cls, records: list[dict[str, Any]]) -> "History":
         """What a run's `metrics.jsonl` says about its training."""
-        cost = {own["metric"]: own["value"] for own in records if own["split"] == "all"}
+        cost = {record["metric"]: record["value"] for record in records if record["split"] == "all"}
         return cls(
-            records=[[own for own in records if own["split"] == TRAINING_SPLIT]],
+            records=[[record for record in records if record["split"] == TRAINING_SPLIT]],
             failures=[None],
             step=records[-1]["step"],
             updates=round(cost["updates"]),
@@ -70,9 +70,9 @@ class History:
             for name, total in self.metric_sums.items()
         }
         self.metric_sums, self.metric_counts = {}, {}
-        for index, (records, own) in enumerate(zip(self.records, scores, strict=True)):
+        for index, (records, seed_scores) in enumerate(zip(self.records, scores, strict=True)):
             diagnostics = {name: values[index] for name, values in means.items()}
-            new = as_records(self.step, {TRAINING_SPLIT: diagnostics, **own})
+            new = as_records(self.step, {TRAINING_SPLIT: diagnostics, **seed_scores})
             broken = [record for record in new if not math.isfinite(record["value"])]
             if broken and not self.failures[index]:
                 self.failures[index] = (

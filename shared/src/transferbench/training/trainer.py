@@ -150,11 +150,11 @@ class Trainer:
 
     def _average(self, gradients: list[Tensor]) -> None:
         """By hand, since DDP does not support losses that are made of gradients."""
-        mean = self._backend.average(torch.cat([own.flatten() for own in gradients]))
-        for own, part in zip(
-            gradients, mean.split([own.numel() for own in gradients]), strict=True
+        mean = self._backend.average(torch.cat([gradient.flatten() for gradient in gradients]))
+        for gradient, part in zip(
+            gradients, mean.split([gradient.numel() for gradient in gradients]), strict=True
         ):
-            own.copy_(part.view_as(own))
+            gradient.copy_(part.view_as(gradient))
 
     def fit(
         self,
