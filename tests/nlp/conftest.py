@@ -87,6 +87,20 @@ def run_nlp(tmp_path, models, monkeypatch):
 
 
 @pytest.fixture
+def on_hub():
+    """Returns the name of a model if it can be downloaded, and otherwise skips the test."""
+
+    def reachable(name):
+        try:
+            hub.fetch(name, "model", ["config.json"])
+        except hub.HubError as error:
+            pytest.skip(f"needs {name} from the Hub: {error}")
+        return name
+
+    return reachable
+
+
+@pytest.fixture
 def real_data():
     if not (folder := os.environ.get("TRANSFERBENCH_DATA")):
         pytest.skip("needs TRANSFERBENCH_DATA")

@@ -3,10 +3,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from seqeval import metrics as seqeval
 from sklearn import metrics as reference
 
-from nlp_ttt.metrics import spans
-from nlp_ttt.problems import Classification, Regression, SpanFinding, Tagging
+from nlp_ttt.metrics import answer_scores, calibration_error, spans
+from nlp_ttt.problems import (
+    Answer,
+    Classification,
+    Entities,
+    Questions,
+    Regression,
+    SpanFinding,
+    Tagging,
+)
 
 PAIRS = st.lists(st.tuples(st.integers(0, 4), st.integers(0, 3)), max_size=20)
 
@@ -60,3 +69,39 @@ def test_the_paired_interval_follows_the_changes_and_not_the_scores():
     assert ends == pytest.approx([0.05 - margin, 0.05 + margin], abs=0.005)
     same = Classification((0, 1)).compare(before, before, true)
     assert same["gain_low"] == same["gain_high"] == 0
+
+
+TAG = st.sampled_from(["O", *(f"{role}-{kind}" for role in "BIES" for kind in ("PER", "X-Y"))])
+
+
+@given(st.lists(st.lists(st.tuples(TAG, TAG), min_size=1, max_size=6), min_size=1, max_size=3))
+def test_typed_scores_match_seqeval_even_on_ill_formed_tags(sentences):
+    found, true = ([[pair[side] for pair in words] for words in sentences] for side in (0, 1))
+    scores = Entities(("O",)).score(found, true)
+    for name in ("f1", "precision", "recall"):
+        expected = getattr(seqeval, f"{name}_score")(true, found, zero_division=0)
+        assert scores[f"typed_{name}"] == pytest.approx(expected)
+
+
+def test_a_span_of_the_wrong_type_counts_only_untyped():
+    scores = Entities(("O",)).score([["B-PER", "B-LOC"]], [["B-PER", "B-ORG"]])
+    assert (scores["typed_f1"], scores["f1"]) == (0.5, 1)
+
+
+def test_answers_by_hand():
+    assert answer_scores("The  Eiffel Tower!", ["Paris", "eiffel tower"]) == (1, 1)
+    # Two words are shared, of the prediction's three and the better answer's two.
+    assert answer_scores("in old old", ["old old", "in town"]) == (0, 0.8)
+    assert answer_scores("", ["Paris"]) == (0, 0)
+    scores = Questions().score(["Paris", "red car"], [[("paris", 0)], [("car", -1)]])
+    assert scores == pytest.approx({"exact_match": 1 / 2, "f1": (1 + 2 / 3) / 2})
+
+
+def test_calibration_error_by_hand():
+    # The top bin is 0.975 sure and half right. The other is 0.6 sure and wholly right.
+    error = calibration_error([1, 0.95, 0.6], [True, False, True])
+    assert error == pytest.approx(2 / 3 * 0.475 + 1 / 3 * 0.4)
+    assert calibration_error([0.75] * 4, [True, True, True, False]) == 0
+    words = Tagging(("a", "b")).calibration([Answer(["a", "a"], False, [1, 1])], [["a", "b"]])
+    assert words == {"calibration_error": 0.5}
+    assert Regression().calibration([Answer(1.5)], [2]) == {}

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from checkpoints import real_steps
 from nlp_ttt.adaptation.adapters import Choice, LowRankAdapter, PlainAdapter
 from nlp_ttt.adaptation.retrieval import Retriever
 from nlp_ttt.diagnosis import MASKINGS, PROBE_STEP_SIZE, examine
@@ -12,24 +13,7 @@ from nlp_ttt.methods.finetune import FineTune
 from nlp_ttt.methods.tent import Tent
 from nlp_ttt.methods.ttt import TTT
 from nlp_ttt.task import Split
-from nlp_ttt.tokens import IGNORED
 from support import DEVICES, assert_close, fit, resumed_history, train, trainer
-
-
-def real_steps(method, model, groups, size):
-    """A copy of the model after SGD on the library's own MLM loss, averaged over `groups`."""
-    stepped = replace(model, network=copy.deepcopy(model.network).eval())
-    rngs = model.rngs([group[0] for group in groups])
-    optimizer = torch.optim.SGD(stepped.network.shared_parameters(method.weights == "norms"), size)
-    for _ in range(method.test_steps):
-        optimizer.zero_grad()
-        for group, rng in zip(groups, rngs, strict=True):
-            masked = model.tokenizer.mask([group * method.maskings], [rng])
-            labels = torch.full_like(masked.inputs["input_ids"], IGNORED)
-            labels.view(-1)[masked.positions[0]] = masked.targets[0]
-            (stepped.network.language(**masked.inputs, labels=labels).loss / len(groups)).backward()
-        optimizer.step()
-    return stepped
 
 
 @pytest.mark.parametrize("device", DEVICES)

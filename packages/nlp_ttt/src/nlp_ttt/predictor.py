@@ -1,8 +1,8 @@
 """A finished run, or a fine-tuned checkpoint, as a model that predicts new texts."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -59,40 +59,41 @@ class Predictor:
 
         A question and its passage give the answer's text, and a language model gives bits.
         """
-        return [answer.prediction for answer in self._answers(texts, adapt)]
+        return [answer.prediction for answer, _ in self._answers(self._checked(texts), adapt)]
 
     def predict_with_probabilities(self, texts: Texts, adapt: bool = True) -> list[dict[str, Any]]:
-        """For each text, its `prediction` and the `probability` of that.
+        """For each text, its `prediction`, the `probability` of that, and whether the model saw
+        the text only `truncated`.
 
-        Where there are classes, `probabilities` maps each to its probability. A tagger gives lists
-        of all three, with an entry for each word. A number has no probability.
+        Where there are classes, `probabilities` maps each to its probability. A tagger's entries
+        are lists, by word, and typed tags are also joined into `entities`. A regression and a
+        language model give no probability.
         """
-        return list(map(self._described, self._answers(texts, adapt)))
+        checked = self._checked(texts)
+        return [
+            {**self.problem.explained(answer, text), "truncated": truncated}
+            for text, (answer, truncated) in zip(
+                checked, self._answers(checked, adapt), strict=True
+            )
+        ]
 
-    def _described(self, answer: Answer) -> dict[str, Any]:
-        problem, found = self._model.problem, {"prediction": answer.prediction}
-        by_row: dict[str, Sequence[Any]] = {"probability": answer.confidences}
-        if answer.probabilities is not None:
-            rows = answer.probabilities.tolist()
-            by_row["probabilities"] = [dict(zip(problem.classes, row, strict=True)) for row in rows]
-        for name, values in by_row.items() if answer.confidences else ():
-            found[name] = values if problem.by_word else values[0]
-        return found
-
-    def _answers(self, texts: Texts, adapt: bool) -> list[Answer]:
-        if isinstance(texts, str):
-            raise UsageError("predict takes a list of texts, not one text.")
+    def _answers(self, texts: list[Text], adapt: bool) -> Iterator[tuple[Answer, bool]]:
+        """Each text's answer, and whether it was truncated."""
         model = self._model
-        by_text = model.tokenizer.pieces(self._checked(texts))
+        by_text = model.tokenizer.pieces(texts)
         inputs = model.tokenizer.encode([piece for pieces in by_text for piece in pieces])
         if adapt and self._adaptation:
             adapter, choice = self._adaptation
-            answers = iter(adapter.answer(inputs, choice))
+            answers = adapter.answer(inputs, choice)
         else:
-            answers = iter(model.answers(inputs))
-        return [model.problem.of_pieces(list(islice(answers, len(pieces)))) for pieces in by_text]
+            answers = model.answers(inputs)
+        for start, stop in pairwise(accumulate(map(len, by_text), initial=0)):
+            truncated = any(tokens.truncated for tokens in inputs[start:stop])
+            yield model.problem.of_pieces(answers[start:stop]), truncated
 
     def _checked(self, texts: Texts) -> list[Text]:
+        if isinstance(texts, str):
+            raise UsageError("predict takes a list of texts, not one text.")
         problem, segments, checked = self._model.problem, self._segments, []
         for index, text in enumerate(texts):
             if isinstance(text, str):
@@ -174,7 +175,8 @@ def model_of(saved: SavedRun, task: TextTask) -> TextModel:
     if "model" in saved.state:
         weights = Weights(model.network)
         # An MLM head that was taken from a parent only now is not in the checkpoint.
-        weights.load_state_dict({**weights.state_dict(), **saved.state["model"]})
+        mlm_head = {k: v for k, v in weights.state_dict().items() if k.startswith("language.")}
+        weights.load_state_dict(mlm_head | saved.state["model"])
     else:
         task.pretrained.check_unchanged(saved.state["unchanged"])
     return model

@@ -110,7 +110,9 @@ class Pretrained:
             for name, weight in model.named_parameters()
             if weight.ndim > 1 and weight not in elsewhere
         }
-        return bool(matrices) and matrices <= set().union(*self.weights.values())
+        if not matrices:  # Such a head is the embeddings alone, and only its name shows it.
+            return type(model).__name__ in (self.config.architectures or ())
+        return matrices <= set().union(*self.weights.values())
 
     def tokenizer(self, by_word: bool = False) -> Any:
         # Words come without the spaces between them, which byte-level tokenizers must put back.
@@ -131,7 +133,8 @@ class Pretrained:
         found = sorted(_locate(self.name, [*_DESCRIPTION, _WEIGHTS]).glob("*.safetensors"))
         if not found:
             raise UsageError(
-                f"model {self.name!r} has no safetensors weights. Pickled ones are not loaded."
+                f"model {self.name!r} has no safetensors weights in {self.folder}. Pickled ones "
+                "are not loaded, as they can run code: convert them with save_pretrained."
             )
         try:
             return {path: _tensor_names(path) for path in found}
@@ -146,6 +149,18 @@ class Pretrained:
             "model_config": _config_digest(json.loads((self.folder / "config.json").read_bytes())),
             "tokenizer": "+".join(map(_digest, tokenizer)),
         }
+
+    def check_is_parent_of(self, child: "Pretrained") -> None:
+        """Its MLM head must fit the child's encoder, and mean the same tokens by its outputs."""
+        refusal = f"{self.name} is not the parent of {child.name}"
+        for name in ("model_type", "hidden_size", "vocab_size"):
+            found, wanted = (getattr(model.config, name) for model in (self, child))
+            if found != wanted:
+                raise UsageError(f"{refusal}: its {name} is {found}, not {wanted}.")
+        if self.tokenizer().get_vocab() != child.tokenizer().get_vocab():
+            raise UsageError(f"{refusal}: it has another vocabulary.")
+        if not self.has_mlm_head:
+            raise UsageError(f"the parent {self.name} has no masked-language-modelling head.")
 
     def check_unchanged(self, fingerprints: dict[str, str]) -> None:
         if fingerprints != self.fingerprints:

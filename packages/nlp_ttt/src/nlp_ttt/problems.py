@@ -137,6 +137,17 @@ class Problem(ABC):
             return {"text": " ".join(text), "tokens": text}
         return dict(zip(("text", "text_pair"), text, strict=False))
 
+    def explained(self, answer: Answer, text: Text) -> dict[str, Any]:
+        """The columns that stand for `answer` beside them."""
+        columns = {"prediction": answer.prediction}
+        by_row: dict[str, Sequence[Any]] = {"probability": answer.confidences}
+        if answer.probabilities is not None:
+            rows = answer.probabilities.tolist()
+            by_row["probabilities"] = [dict(zip(self.classes, row, strict=True)) for row in rows]
+        return columns | {
+            name: values if self.by_word else values[0] for name, values in by_row.items() if values
+        }
+
     def description(self) -> dict[str, Any]:
         """What a checkpoint keeps, and `described` reads."""
         return {"kind": self.kind, "classes": self.classes, "main_metric": self.main_metric}
@@ -255,6 +266,13 @@ class Entities(Tagging):
             closing = (f"{role}-{kind}" for role in ("SU" if stop - start == 1 else "EL"))
             tags[stop - 1] = next((tag for tag in closing if tag in self.classes), tags[stop - 1])
         return tags
+
+    def explained(self, answer: Answer, text: Text) -> dict[str, Any]:
+        entities = [
+            {"text": " ".join(text[start:stop]), "type": kind, "start": start, "stop": stop}
+            for start, stop, kind in sorted(metrics.typed_spans(answer.prediction))
+        ]
+        return {"entities": entities, **super().explained(answer, text)}
 
 
 @dataclass(frozen=True)

@@ -97,15 +97,7 @@ class TextTask(Task, ABC):
         if self.parent is None:
             return self.pretrained if self.pretrained.has_mlm_head else None
         parent = find_pretrained(self.parent)
-        for name in ("model_type", "hidden_size", "vocab_size"):
-            theirs, ours = (getattr(found.config, name) for found in (parent, self.pretrained))
-            if theirs != ours:
-                raise UsageError(
-                    f"{self.parent} is not the parent of {self.model}: its {name} is {theirs}, "
-                    f"not {ours}."
-                )
-        if not parent.has_mlm_head:
-            raise UsageError(f"the parent {self.parent} has no masked-language-modelling head.")
+        parent.check_is_parent_of(self.pretrained)
         return parent
 
     @property
