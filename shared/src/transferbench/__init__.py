@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from transferbench.api import run
     from transferbench.cli import main
+    from transferbench.control.loaded import load_agent
     from transferbench.errors import UsageError
     from transferbench.interfaces import Learner, Method, Task, Update
     from transferbench.registry import Experiment, Preset, Registry, Scale, Suite
@@ -32,6 +33,7 @@ __all__ = [
     "Trainer",
     "Update",
     "UsageError",
+    "load_agent",
     "load_checkpoint",
     "load_run",
     "main",
@@ -53,6 +55,7 @@ _HOMES = {
     "Trainer": "training.trainer",
     "Update": "interfaces",
     "UsageError": "errors",
+    "load_agent": "control.loaded",
     "load_checkpoint": "storage.checkpoint",
     "load_run": "storage.saved",
     "main": "cli",

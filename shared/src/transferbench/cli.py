@@ -27,6 +27,8 @@ _COMMANDS = {
     "compare": "put folders of runs, and published results, on one scale",
     "prefetch": "download the models and corpora of a run, for nodes without a network",
     "render": "film a finished run",
+    "evaluate": "score finished runs under other settings, such as new contexts, without training",
+    "continue": "train finished runs on to a larger budget, as new runs",
 }
 _RUN_FLAGS = {
     "--suite": ("NAME", "one from `transferbench list`, or all (required)"),
@@ -50,6 +52,7 @@ _RUN_FLAGS = {
     "--set": ("KEY=VALUE", "any other setting; METHOD.KEY=VALUE for one method"),
     "--grid": ("KEY=A,B", "run every value"),
 }
+_SEQUEL_FLAGS = ("--set", "--device", "--workers", "--launcher", "--data-dir", "--train", "--test")
 _REPEATABLE = ("--test", "--set", "--grid")
 
 
@@ -76,6 +79,8 @@ def main(argv: Sequence[str] | None = None, plugins: Iterable[Plugin] = ()) -> i
             _render(user_path(values["run"]), values.get("out"), plugins)
         elif command == "prefetch":
             _prefetch(_request(values), registry)
+        elif command in ("evaluate", "continue"):
+            return 0 if _sequel(values, registry, trains=command == "continue") else 1
         elif command == "tune":
             return 0 if _tune(values, registry) else 1
         elif not _run(_request(values), registry):
@@ -135,11 +140,18 @@ def _parse(argv: list[str], registry: Registry) -> dict[str, Any]:
     }
     for name, added in registry.commands.items():
         added.arguments(parsers[name])
-    run, tune, listing, report, compare, prefetch, render = (parsers[name] for name in _COMMANDS)
+    run, tune, listing, report, compare, prefetch, render, *sequels = map(
+        parsers.__getitem__, _COMMANDS
+    )
     for command in (run, tune, prefetch):
-        for flag, (metavar, text) in _RUN_FLAGS.items():
-            action = "append" if flag in _REPEATABLE else "store"
-            command.add_argument(flag, action=action, metavar=metavar, help=text)
+        _add_run_flags(command, _RUN_FLAGS)
+    for command, suffix in zip(sequels, ("evaluated", "continued"), strict=True):
+        command.add_argument("runs", nargs="+", metavar="RUN", help="seed-N, or a folder of runs")
+        command.add_argument(
+            "--out", metavar="DIR", help=f"default: runs/EXPERIMENT-PRESET-{suffix}"
+        )
+        _add_run_flags(command, _SEQUEL_FLAGS)
+    parsers["continue"].add_argument("--steps", metavar="N", required=True, help="the whole budget")
     run.add_argument("--dry-run", action="store_true", help="list the runs, and train nothing")
     tune.add_argument("--trials", metavar="N", help=f"for each method; default {Tuning.trials}")
     tune.add_argument("--dry-run", action="store_true", help="say what would be searched")
@@ -156,6 +168,13 @@ def _parse(argv: list[str], registry: Registry) -> dict[str, Any]:
     if extra:
         parser.error(f"unexpected argument {extra[0]!r}")
     return vars(namespace)
+
+
+def _add_run_flags(parser: argparse.ArgumentParser, flags: Iterable[str]) -> None:
+    for flag in flags:
+        metavar, text = _RUN_FLAGS[flag]
+        action = "append" if flag in _REPEATABLE else "store"
+        parser.add_argument(flag, action=action, metavar=metavar, help=text)
 
 
 def _request(flags: dict[str, Any]) -> Request:
@@ -201,6 +220,16 @@ def _tune(flags: dict[str, Any], registry: Registry) -> bool:
 
     with _stopping_on_sigterm():
         return tune(request, tuning.trials, registry)
+
+
+def _sequel(flags: dict[str, Any], registry: Registry, trains: bool) -> bool:
+    folders = list(map(user_path, flags.pop("runs")))
+    request = _request(flags)
+
+    from transferbench.execution.sweep import sweep_sequels
+
+    with _stopping_on_sigterm():
+        return sweep_sequels(folders, request, registry, trains).succeeded
 
 
 def _prefetch(request: Request, registry: Registry) -> None:

@@ -77,6 +77,13 @@ class Learner(ABC):
         for name, part_state in state.items():
             parts[name].load_state_dict(part_state)
 
+    def continue_from(self, state: Mapping[str, Any], step: int) -> None:
+        """Like `load_model_state`, when training is to go on from `step`.
+
+        Whatever `model_state` leaves out, such as a replay buffer, has to be built up again.
+        """
+        self.load_model_state(state)
+
     def diagnostics(self, index: int) -> Scores:
         """More scores for that seed. They are taken once, at the end, and count as no cost."""
         return {}

@@ -1,5 +1,6 @@
 """The catalogue of suites, tasks, methods and experiments, filled by plugins."""
 
+import sys
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -132,12 +133,16 @@ class Table(dict[str, T]):
     def __init__(self, kind: str) -> None:
         super().__init__()
         self.kind = kind
+        self.replaceable: set[str] = set()
 
     def __missing__(self, name: str) -> T:
         raise unknown(self.kind, name, self)
 
     def add(self, name: str, value: T) -> None:
-        if name in self:
+        if name in self.replaceable:
+            self.replaceable.remove(name)
+            print(f"note: a plugin's {self.kind} {name!r} replaces ours.", file=sys.stderr)
+        elif name in self:
             raise UsageError(f"the {self.kind} {name!r} is registered twice. Rename one of them.")
         self[name] = value
 
@@ -151,6 +156,8 @@ class Shelf:
         self.experiments: Table[Experiment] = Table(f"{suite} experiment")
         self.guests: dict[str, Suite] = {}
         """For each of `methods` that another suite registered, that suite."""
+        self.reserved: set[str] = set()
+        """The built-in names that no plugin may take. See `Registry.yield_names`."""
 
 
 class Registry:
@@ -216,6 +223,16 @@ class Registry:
             )
         raise unknown("suite", name, (*self.suites, ALL_SUITES))
 
+    def yield_names(self) -> None:
+        """Let later plugins take the names registered so far, other than the `reserved` ones.
+
+        A plugin may have used a name, such as `pendulum`, before a release built one in, and it
+        must keep working. No plugin can have used the first release's names, so those are reserved.
+        """
+        for shelf in self._shelves.values():
+            for table in (shelf.tasks, shelf.methods, shelf.experiments):
+                table.replaceable = table.keys() - shelf.reserved
+
     def share_methods(self) -> None:
         """Add to each suite the methods of those with its interface. Its names take precedence."""
         for host, home in permutations(self.suites.values(), 2):
@@ -237,7 +254,12 @@ def discover(plugins: Iterable[Plugin] = ()) -> Registry:
     registry = Registry()
     # The bundle and a member package may both be installed, and declare the same plugin.
     targets = dict.fromkeys(point.value for point in entry_points(group=ENTRY_POINT_GROUP))
-    for register in (*map(resolve_name, targets), *plugins):
+    packages = {point.value for point in entry_points(group=_SUITE_PACKAGES)}
+    built_in = [target for target in targets if target.partition(".")[0] in packages]
+    for target in built_in:
+        resolve_name(target)(registry)
+    registry.yield_names()
+    for register in (*(resolve_name(t) for t in targets if t not in built_in), *plugins):
         register(registry)
     registry.share_methods()
     return registry

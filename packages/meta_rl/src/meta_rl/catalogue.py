@@ -50,9 +50,16 @@ _METRICS = (
     *("return", "return_episode_1", "distance", "falls", "r2", "tracking_error"),
     *("settling_steps", "return_memory_reset", "unstable_episodes"),
 )
+# A plugin may take any other name, so this list never grows.
+_RESERVED = {
+    *("cheetah-direction", "cheetah-velocity", "cheetah-ranges", "hopper-params", "hopper-ranges"),
+    *("walker-params", "point-goal", "maze", "ppo", "rl2", "rl2-stacked", "rl2-matched"),
+    *("rl2-embedding", "rl2-sysid", "oracle", "rl2-adapter"),
+}
 
 
 def register(registry: Registry) -> None:
+    registry.shelf("metarl").reserved |= _RESERVED
     registry.add_suite(
         Suite(
             name="metarl",

@@ -87,9 +87,16 @@ _EXPORT = Command(
     _export_arguments,
     "nlp_ttt.exporting:export",
 )
+# A plugin may take any other name, so this list never grows.
+_RESERVED = {
+    *("stsb", "sst2-imdb", "amazon", "conll-wnut", "pos", "custom", "development", "sample"),
+    *("finetune", "ttt", "joint", "joint-ttt", "aligned", "aligned-ttt", "meta", "meta-ttt"),
+    *("tent", "agreement", "averaged", "domain-tuned", "adapter"),
+}
 
 
 def register(registry: Registry) -> None:
+    registry.shelf("nlp").reserved |= _RESERVED
     registry.add_suite(
         Suite(
             name="nlp",

@@ -113,6 +113,7 @@ class ActorCritic(ControlLearner):
         # A method that needs the context only in training does without it in its test phase.
         super().__init__(task, trainer, told=method.told_in_training)
         self.method, self.collector = method, collector
+        self.refilled_at = 0
         self._context_size = task.context_size if method.told_in_training else 0
         self._capturable = (capturable or method.capture) and trainer.device.type == "cuda"
         built = trainer.per_seed(
@@ -224,6 +225,12 @@ class ActorCritic(ControlLearner):
         names = ("actor", "critics", "targets", "log_temperature", "collector")
         optimizers = ("actor_optimizer", "critic_optimizer", "temperature_optimizer")
         return {name: getattr(self, name) for name in (*names, *optimizers)}
+
+    def continue_from(self, state: Mapping[str, Any], step: int) -> None:
+        """The replay buffer is empty, so the trained policy fills it for a second warm-up."""
+        self.load_model_state(state)
+        self.targets.load_state_dict(self.critics.state_dict())
+        self.refilled_at = step + self.method.warmup_steps
 
     def model_state(self, index: int) -> Mapping[str, Any]:
         return {

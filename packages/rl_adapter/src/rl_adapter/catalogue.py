@@ -48,9 +48,16 @@ _METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
         "adapter, with a context that is fitted by steps on a dynamics loss",
     ),
 }
+# A plugin may take any other name, so this list never grows.
+_RESERVED = {
+    *("ode", "cartpole", "ant", "goal-world", "unaware", "concat", "cgate", "flap", "adapter"),
+    *("cgate-every-layer", "adapter-no-hnet", "adapter-no-hnet-skip"),
+    *("adapter-memory", "adapter-gradient"),
+}
 
 
 def register(registry: Registry) -> None:
+    registry.shelf("rl").reserved |= _RESERVED
     registry.add_suite(
         Suite(
             name="rl",

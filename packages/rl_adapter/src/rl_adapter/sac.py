@@ -58,7 +58,7 @@ class SACLearner(ActorCritic):
     def update(self, step: int) -> Update:
         envs = self.method.envs
         self.collector.step(self.explore(step))
-        if step <= self.method.warmup_steps:
+        if step <= max(self.method.warmup_steps, self.refilled_at):
             return Update(steps=envs, updates=0, env_steps=envs)
         with_actor = step // envs % 2 == 0
         metrics = self._learn(self.sample(draws=5 if with_actor else 1), with_actor)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from gymnasium import Space
 from numpy.random import Generator
 
 from transferbench.control.scenarios import DrawnContexts, Scenario, Tally
@@ -48,6 +49,10 @@ class ControlTask(Task, ABC):
     def open_simulator(self, count: int) -> Simulator:
         """`simulator`, as lanes use it. A form of task with another kind of simulator wraps it."""
         return self.simulator(count)
+
+    def native_action_space(self) -> Space[Any] | None:
+        """That of the outside environment which the task wraps, and to which it scales actions."""
+        return None
 
     # Training
 

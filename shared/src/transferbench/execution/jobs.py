@@ -3,6 +3,7 @@
 import math
 import shutil
 import sys
+import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -32,7 +33,8 @@ OnProgress = Callable[[str, int, int], None]
 class Job:
     """Trains `seeds` side by side for the sake of `runs`, which are those not yet done.
 
-    With a `donor`, the one seed's model is loaded from that finished run and not trained again.
+    With a `donor`, the one seed's model is loaded from that finished run, and trained only for as
+    much of the budget as that run has not spent.
     """
 
     store: Store
@@ -86,11 +88,18 @@ class Job:
         torch.set_num_threads(self.threads)
         first = self.recipes[0]
         trainer = self._trainer()
+        start = History.of_finished_run(self.donor.records()) if self.donor else None
+        if start and start.step < first.steps:  # Or it would draw again what its parent drew.
+            trainer.rngs = trainer.new_rngs(f"training from step {start.step}")
         learner = first.method.training().learner(first.task, trainer, first.steps)
-        if self.donor:
-            learner.load_model_state(without_test_phase(load_checkpoint(self.donor.checkpoint)))
-            learner.evaluate()
-            return learner, History.of_finished_run(self.donor.records())
+        if self.donor and start:
+            state = without_test_phase(load_checkpoint(self.donor.checkpoint))
+            if start.step >= first.steps:
+                learner.load_model_state(state)
+                started = time.perf_counter()
+                start.add_evaluation(learner.evaluate(), time.perf_counter() - started)
+                return learner, start
+            learner.continue_from(state, start.step)
         history = _fit(
             trainer,
             learner,
@@ -99,6 +108,7 @@ class Job:
             checkpoint=self._folder / "training.safetensors",
             on_progress=partial(on_progress, self.label),
             on_evaluation=self._log,
+            start=start,
         )
         return learner, history
 

@@ -60,6 +60,9 @@ def make_jobs(
         }
         for stored_id in set(recipe.stored_training_ids) - {training_id}:
             store.rename_jobs(stored_id, training_id)
+        for seed in list(pending):
+            if parent := pending[seed][0].parent:
+                jobs.append(job((seed,), tuple(pending.pop(seed)), donor=parent))
         for seeds in store.interrupted_stacks(training_id):
             if resumed := [run for seed in seeds for run in pending.pop(seed, ())]:
                 jobs.append(job(seeds, tuple(resumed)))

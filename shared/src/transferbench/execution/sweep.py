@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from transferbench.planning.recipes import Run
 from transferbench.planning.recognition import recognised
 from transferbench.planning.request import Request
 from transferbench.planning.resources import Resources
+from transferbench.planning.sequels import plan_sequels
 from transferbench.registry import ALL_SUITES, Registry
 from transferbench.report import write_report
 from transferbench.storage.files import user_path
@@ -37,7 +39,19 @@ class Sweep(NamedTuple):
 
 def sweep(request: Request, registry: Registry) -> Sweep:
     check_mirrors(request.mirrors)
-    runs = plan(request, registry)
+    return carry_out(plan(request, registry), request, registry)
+
+
+def sweep_sequels(folders: list[Path], request: Request, registry: Registry, trains: bool) -> Sweep:
+    """`transferbench continue` if it `trains`, and otherwise `transferbench evaluate`."""
+    check_mirrors(request.mirrors)
+    runs = plan_sequels(folders, request, registry, trains)
+    labels, suffix = runs[0].recipe.labels, "continued" if trains else "evaluated"
+    out = Path("runs", slug(f"{labels['experiment']}-{labels['preset']}-{suffix}"))
+    return carry_out(runs, replace(request, out=request.out or str(out)), registry)
+
+
+def carry_out(runs: list[Run], request: Request, registry: Registry) -> Sweep:
     store = Store(user_path(request.out) if request.out else default_out(request, runs))
     store.check_reportable()
     if request.dry_run:

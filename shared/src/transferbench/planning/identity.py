@@ -28,7 +28,8 @@ class Identity:
 
     `device` is the kind of device. `versions` holds those of the `task`, the `method` and its
     `training` that are not 1. `model` is the label that the run goes by, and identifies nothing.
-    Format 1 took fewer fingerprints, so an identity from it is `partial`.
+    Format 1 took fewer fingerprints, so an identity from it is `partial`. `parent` is the
+    `config_id` of the finished run whose model this one starts from, if any.
     """
 
     suite: str
@@ -45,6 +46,7 @@ class Identity:
     versions: Mapping[str, Any] = field(default_factory=dict)
     model: str = ""
     partial: bool = False
+    parent: str = ""
 
     @classmethod
     def of_run(cls, folder: RunFolder) -> "Identity":
@@ -76,7 +78,7 @@ class Identity:
     @property
     def key(self) -> tuple[Any, ...]:
         """Equal for equal configurations, apart from their data."""
-        method = _key(self.method, self.method_settings, self.versions)
+        method = _key(self.method, self.method_settings, self.versions, self.parent)
         return self.task_key, self.conditions, method
 
     def had_data(self, fingerprints: Mapping[str, str]) -> bool:
@@ -91,6 +93,7 @@ class Identity:
             (self.budget, self.evaluations, self.precision, self.device),
             *([self.processes] if self.processes > 1 else []),
             *([self.versions] if self.versions else []),
+            *([self.parent] if self.parent else []),
         ]
         return _hash(json.dumps(content, sort_keys=True))
 

@@ -7,6 +7,7 @@ from typing import Any
 from transferbench.interfaces import Method, Task
 from transferbench.planning.identity import Identity, identifying
 from transferbench.registry import Suite
+from transferbench.storage.store import RunFolder
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +17,7 @@ class Recipe:
     `labels` are its names in `results.csv`, and `position` its place in tables. `departures` maps
     each setting that differs from the `paper` preset to `(here, paper)`. `known_id` and
     `stored_training_ids` are the ids that earlier runs gave this configuration and its training.
+    `parent_id` is the `config_id` of the finished runs whose models it starts from, if any.
     """
 
     suite: Suite
@@ -35,6 +37,7 @@ class Recipe:
     departures: dict[str, tuple[Any, Any]]
     known_id: str | None = None
     stored_training_ids: tuple[str, ...] = ()
+    parent_id: str = ""
 
     @cached_property
     def identity(self) -> Identity:
@@ -52,6 +55,7 @@ class Recipe:
             device=self.device.partition(":")[0],
             processes=self.processes,
             versions=_versions(self.task, self.method),
+            parent=self.parent_id,
         )
 
     @cached_property
@@ -72,6 +76,7 @@ class Recipe:
 class Run:
     recipe: Recipe
     seed: int
+    parent: RunFolder | None = None
 
 
 def training_identity(identity: Identity, method: Method) -> Identity:

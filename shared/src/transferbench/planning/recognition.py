@@ -50,7 +50,7 @@ def recognised(runs: list[Run], store: Store, registry: Registry) -> list[Run]:
         )
 
     found = {recipe: recognise(recipe) for recipe in recipes}
-    return [Run(found[run.recipe], run.seed) for run in runs]
+    return [replace(run, recipe=found[run.recipe]) for run in runs]
 
 
 def _stored(store: Store) -> list[_Known]:

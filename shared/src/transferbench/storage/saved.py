@@ -21,7 +21,8 @@ class SavedRun(NamedTuple):
     state: dict[str, Any]
 
 
-def open_run(folder: Path | str, device: str, plugins: Iterable[Plugin]) -> SavedRun:
+def finished_run(folder: Path | str) -> RunFolder:
+    """The run in `folder`, which must be whole, done, and still have its model."""
     run = RunFolder(user_path(folder))
     run.verify()
     if not (run.path / "config.json").is_file():
@@ -30,6 +31,11 @@ def open_run(folder: Path | str, device: str, plugins: Iterable[Plugin]) -> Save
         raise UsageError(f"the run in {folder} has not finished. Repeat its command first.")
     if not run.checkpoint.exists():
         raise UsageError(f"{run.checkpoint} is missing. Delete {folder}, and repeat its command.")
+    return run
+
+
+def open_run(folder: Path | str, device: str, plugins: Iterable[Plugin]) -> SavedRun:
+    run = finished_run(folder)
     config, registry = run.config(), discover(plugins)
     shelf = registry.shelf(registry.chosen_suites(config["suite"])[0].name)
     task = shelf.tasks[config["task"]].load().from_values(config["task_settings"])

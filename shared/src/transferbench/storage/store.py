@@ -53,6 +53,7 @@ class RunFolder:
             "backend": recipe.backend,
             "processes": recipe.processes,
             "versions": recipe.identity.versions,
+            **({"parent": recipe.parent_id} if recipe.parent_id else {}),
             "task_settings": recipe.task.values(),
             "method_settings": recipe.method.values(),
             "report": {

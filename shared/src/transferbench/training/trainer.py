@@ -166,16 +166,17 @@ class Trainer:
         checkpoint_seconds: float = 30.0,
         on_progress: Callable[[int, int], None] | None = None,
         on_evaluation: Callable[[History], None] | None = None,
+        start: History | None = None,
     ) -> History:
         """Update `learner` until `steps` are spent, continuing from `checkpoint` if it exists.
 
         It is evaluated before training and then `evaluations` times, evenly; with 0, only at the
         end. `on_progress(step, steps)` takes the place of the progress bar. Training stops early
-        when every seed has diverged.
+        when every seed has diverged. `start` is what a model that is already trained has spent.
         """
         path = None if checkpoint is None else Path(checkpoint)
         saved = _last_good_state(path) if path else None
-        resuming, history = saved is not None, History.empty(len(self.seeds))
+        resuming, history = saved is not None, start or History.empty(len(self.seeds))
         if path and saved:
             history = self._restore(path, saved, learner)
         if self._rank:

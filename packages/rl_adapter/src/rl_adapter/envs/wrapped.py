@@ -30,6 +30,10 @@ class GymTask(ContextTask, ABC):
     def simulator(self, count: int) -> Simulator:  # type: ignore[override]
         return GymSimulator(self, count)
 
+    def native_action_space(self) -> gymnasium.Space[Any]:
+        with self.make_env() as env:
+            return env.action_space
+
     def prepare(self) -> dict[str, str]:
         with self.make_env() as env:
             seen, actions = env.observation_space, env.action_space

@@ -134,9 +134,11 @@ class FLAPLearner(ActorCritic):
         for taken in range(length):
             self.collector.step(self.explore(step + taken * self.contexts))
         self.collector.abandon_episodes()
+        steps = length * self.contexts
+        if step + steps <= self.refilled_at:
+            return Update(steps=steps, updates=0, env_steps=steps)
         for _ in range(length):
             metrics = self._learn(self.sample())
-        steps = length * self.contexts
         return Update(steps=steps, updates=length, env_steps=steps, metrics=metrics)
 
     def sample(self) -> Batch:
