@@ -56,6 +56,7 @@ class LoadedAgent:
         self._agent, self._remembers = agent, Need.MEMORY in method.needs
         self._bounds = _bounds(task, action_space or task.native_action_space())
         self._rng = np.random.default_rng(0)
+        self._episode, self._has_acted = 0, False
         self.reset()
 
     def reset(self, *, keep_memory: bool = False) -> None:
@@ -65,7 +66,7 @@ class LoadedAgent:
             self._episode += 1
             return
         self._episode = 0
-        self._has_acted: bool = False
+        self._has_acted = False
         self._last_action = np.zeros((1, self.task.action_size), np.float32)
         self._raw_context: Array | None = None
         self._context = np.zeros((1, 0))

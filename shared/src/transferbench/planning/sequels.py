@@ -35,7 +35,8 @@ def plan_sequels(
     for name in (*_INHERITED, *(() if trains else ("steps",))):
         if getattr(request, name) != getattr(Request(), name):
             raise UsageError(f"{name} cannot be set here: it is that of the finished run.")
-    tasks, runs = TaskCache(), {}
+    tasks = TaskCache()
+    runs: dict[tuple[tuple[str, ...], int], Run] = {}
     recipes: dict[tuple[str, ...], Recipe] = {}
     for parent in _parents(folders):
         config = parent.config()

@@ -32,7 +32,8 @@ class GymTask(ContextTask, ABC):
 
     def native_action_space(self) -> gymnasium.Space[Any]:
         with self.make_env() as env:
-            return env.action_space
+            space = env.action_space
+        return space
 
     def prepare(self) -> dict[str, str]:
         with self.make_env() as env:
