@@ -72,9 +72,9 @@ def main(argv: Sequence[str] | None = None, plugins: Iterable[Plugin] = ()) -> i
         elif command == "list":
             _list(registry, values.get("suite", ALL_SUITES))
         elif command == "report":
-            _report(user_path(values["dir"]))
+            _report(user_path(values["dir"]), registry)
         elif command == "compare":
-            _compare(values["dirs"], values["out"], registry)
+            _compare(values, registry)
         elif command == "render":
             _render(user_path(values["run"]), values.get("out"), plugins)
         elif command == "prefetch":
@@ -157,8 +157,10 @@ def _parse(argv: list[str], registry: Registry) -> dict[str, Any]:
     tune.add_argument("--dry-run", action="store_true", help="say what would be searched")
     listing.add_argument("--suite", metavar="NAME", help="show this suite only")
     report.add_argument("dir", metavar="DIR", help="the --out folder of `run`")
-    compare.add_argument("dirs", nargs="+", metavar="DIR", help="runs, or benchmarks/results")
-    compare.add_argument("--out", metavar="DIR", required=True, help="for the page and its tables")
+    compare.add_argument("dirs", nargs="*", metavar="DIR", help="runs or rows, at any depth")
+    compare.add_argument("--against", metavar="METHOD", help="default: the suite's baseline")
+    compare.add_argument("--published", action="store_true", help="add the matching published rows")
+    compare.add_argument("--out", metavar="DIR", default="comparison", help="default: comparison")
     render.add_argument("run", metavar="RUN", help="a run's folder, called seed-N")
     render.add_argument("--out", metavar="FILE", help="default: RUN/video.mp4")
     namespace, extra = parser.parse_known_args(argv)
@@ -240,7 +242,7 @@ def _prefetch(request: Request, registry: Registry) -> None:
         print("Ready:", *filter(None, parts))
 
 
-def _report(folder: Path) -> None:
+def _report(folder: Path, registry: Registry) -> None:
     from transferbench.report import write_report
 
     store = Store(folder)
@@ -248,13 +250,14 @@ def _report(folder: Path) -> None:
     if not store.folders():
         raise UsageError(f"{folder} holds no runs. Give the --out folder of `transferbench run`.")
     with store.locked():
-        write_report(store)
+        write_report(store, registry)
 
 
-def _compare(folders: list[str], out: str, registry: Registry) -> None:
+def _compare(flags: dict[str, Any], registry: Registry) -> None:
     from transferbench.compare import compare
 
-    compare(list(map(user_path, folders)), user_path(out), registry)
+    folders, out = list(map(user_path, flags.get("dirs", []))), user_path(flags["out"])
+    compare(folders, out, registry, flags.get("against"), flags.get("published", False))
 
 
 def _render(folder: Path, out: str | None, plugins: Iterable[Plugin]) -> None:

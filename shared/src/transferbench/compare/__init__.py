@@ -3,15 +3,56 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from rich.table import Column
+
 from transferbench.compare.comparison import Comparison
+from transferbench.compare.formats import show
 from transferbench.compare.inputs import read_inputs
 from transferbench.compare.page import write_comparison
+from transferbench.compare.tables import pairs
+from transferbench.errors import UsageError
 from transferbench.registry import Registry
+from transferbench.report.summary import MOST_SERIES_DRAWN
+from transferbench.report.terminal import plain_console, plain_table
+from transferbench.storage.store import Store
 
 
-def compare(folders: Sequence[Path], out: Path, registry: Registry) -> None:
-    comparison = Comparison(read_inputs(folders, registry), registry)
+def compare(
+    folders: Sequence[Path],
+    out: Path,
+    registry: Registry,
+    against: str | None = None,
+    published: bool = False,
+) -> None:
+    if not folders and not published:
+        raise UsageError("give a folder of runs to compare, or --published, or both.")
+    _check_out(out, folders)
+    comparison = Comparison(read_inputs(folders, registry, published), registry, against)
     write_comparison(comparison, out)
+    if 0 < len(comparison.pairs) <= MOST_SERIES_DRAWN:
+        _print_pairs(comparison)
     for line in (*comparison.headlines, *comparison.notes):
         print(line)
-    print(f"Comparison: {out / 'report.html'}")
+    print(f"Pairs:      {out / 'tables' / 'pairs.csv'}\nComparison: {out / 'report.html'}")
+
+
+def _check_out(out: Path, folders: Sequence[Path]) -> None:
+    if out.exists() and not out.is_dir():
+        raise UsageError(f"--out {out} is a file. Give a folder.")
+    is_input = any(out.resolve() == folder.resolve() for folder in folders)
+    if is_input or (out / "results.csv").exists() or Store(out).folders():
+        raise UsageError(
+            f"--out {out} holds results, and the comparison would replace their report.html. "
+            f"Give another folder, such as {out / 'comparison'}."
+        )
+
+
+def _print_pairs(comparison: Comparison) -> None:
+    names = ("task", "method", "against", "seeds", "difference", "verdict")
+    table = plain_table(*(Column(name, overflow="fold") for name in names))
+    for pair, row in zip(comparison.pairs, pairs(comparison).shown, strict=True):
+        experiment, variant, method, against, seeds, *_ = row
+        finding = comparison.findings[pair]
+        task = f"{experiment} {variant}".strip()
+        table.add_row(task, method, against, seeds, show(finding.interval), finding.verdict)
+    plain_console().print(table)

@@ -1,199 +1,125 @@
-"""Puts results on their tasks' scales, and decides what may be set beside what."""
+"""Sets each method against its baseline, task by task and over tasks, and gives the verdicts."""
 
-from collections import Counter, defaultdict
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Hashable
 
-import numpy as np
-
-from transferbench.compare import aggregates
-from transferbench.compare.aggregates import Array, Interval
+from transferbench.compare.contenders import Contender, Pool, Testbed, closest_baselines
+from transferbench.compare.differences import Finding, judge_together
 from transferbench.compare.inputs import Inputs
-from transferbench.registry import Entry, Registry, Scale
+from transferbench.compare.rankings import Contest, Ranking, rank, reference
+from transferbench.errors import unknown
+from transferbench.registry import Entry, Registry
 from transferbench.report.summary import Series, summarise
 
 
-class Pool(NamedTuple):
-    """Only tasks within one pool are ever aggregated."""
-
-    suite: str
-    preset: str
-    model: str
-
-    def __str__(self) -> str:
-        return f"{self.suite} ({', '.join(filter(None, self[1:]))})"
-
-
-class Arena(NamedTuple):
-    """Where methods meet on equal terms. `task_id` is empty if it is not known."""
-
-    pool: Pool
-    experiment: str
-    variant: str
-    budget: int
-    task_id: str
-
-    @property
-    def name(self) -> str:
-        return f"{self.experiment} {self.variant}".strip()
-
-
-@dataclass(frozen=True, eq=False)
-class Contender:
-    """One configuration's seeds, with their scores from 0 (low reference) to 1 (high)."""
-
-    series: Series
-    arena: Arena
-    scale: Scale
-    source: Array
-    shifted: Array
-
-    @property
-    def method(self) -> str:
-        return self.series.config["method"]
-
-    def cost(self, metric: str) -> float | None:
-        values = self.series.final_values((metric, "all"))
-        return float(np.mean(values)) if values else None
-
-
-@dataclass(frozen=True)
-class Standing:
-    """A method over the tasks of a pool that it shares with the baseline."""
-
-    pool: Pool
-    pairs: list[tuple[Contender, Contender]]
-
-    @property
-    def method(self) -> str:
-        return self.pairs[0][0].method
-
-    @property
-    def is_baseline(self) -> bool:
-        return self.pairs[0][0] is self.pairs[0][1]
-
-    @property
-    def strata(self) -> list[Array]:
-        return [own.shifted for own, _ in self.pairs]
-
-    @cached_property
-    def score(self) -> Interval:
-        return aggregates.interquartile_mean(self.strata)
-
-    @cached_property
-    def gain(self) -> Interval:
-        return aggregates.gain(self.strata, [base.shifted for _, base in self.pairs])
-
-    @cached_property
-    def improvement(self) -> Interval:
-        baseline = [base.shifted for _, base in self.pairs]
-        return aggregates.probability_of_improvement(self.strata, baseline)
-
-    def relative_cost(self, metric: str) -> float | None:
-        """The geometric mean, over the tasks, of its cost over the baseline's."""
-        costs = [(own.cost(metric) or 0, base.cost(metric) or 0) for own, base in self.pairs]
-        if not np.all(costs):
-            return None
-        return float(np.exp(np.mean([np.log(own / base) for own, base in costs])))
-
-
 class Comparison:
-    def __init__(self, inputs: Inputs, registry: Registry) -> None:
+    """`pairs` has a contest for each method on each task, and `findings` judges every contest."""
+
+    def __init__(self, inputs: Inputs, registry: Registry, against: str | None = None) -> None:
         self.registry, self.claims = registry, inputs.claims
         self.notes = list(inputs.notes)
         self.sections = summarise(inputs.results)
-        self.contenders = [
-            contender
-            for section in self.sections
-            for series in section.series
-            if (contender := self._scaled(series, inputs.task_ids))
-        ]
-        self._arenas: dict[Arena, list[Contender]] = defaultdict(list)
-        for contender in self.contenders:
-            self._arenas[contender.arena].append(contender)
-        self.standings = self._standings()
+        every_series = [series for section in self.sections for series in section.series]
+        if against is not None and against not in (
+            run := [s.config["method"] for s in every_series]
+        ):
+            raise unknown("method among these results:", against, run)
+        self.contenders = list(filter(None, map(self._contender, every_series)))
+        self.pairs: list[Contest] = []
+        self.rankings: list[Ranking] = []
+        for pool, testbeds in self._pools().items():
+            self._compare(pool, testbeds, against)
+        self.findings = self._findings()
         self.notes = list(dict.fromkeys(self.notes))
 
     def entry(self, suite: str, method: str) -> Entry:
         return self.registry.shelf(suite).methods.get(method, Entry("", ""))
 
-    def baseline_name(self, suite: str) -> str:
-        """A suite's first method is the one that does not adapt."""
-        return next(iter(self.registry.shelf(suite).methods), "")
-
-    def baseline(self, contender: Contender) -> Contender | None:
-        """In its own arena or, if its variant changed only the method, under default settings."""
-        arena, name = contender.arena, self.baseline_name(contender.arena.pool.suite)
-        for place in (arena, arena._replace(variant="")) if arena.task_id else (arena,):
-            if found := [own for own in self._arenas.get(place, ()) if own.method == name]:
-                return found[0] if len(found) == 1 else None
-        return None
-
     @property
     def headlines(self) -> list[str]:
-        """A sentence for each pool."""
+        """A sentence for each ranking."""
         lines = []
-        for pool, standings in self.standings.items():
-            adapting = [own for own in standings if not own.is_baseline]
-            outcomes: dict[str, list[str]] = defaultdict(list)
-            for own in adapting:
-                outcomes[_outcome(own.gain)].append(f"{own.method} ({own.gain.value:+.2f})")
-            if outcomes:
-                found = "; ".join(f"{key}: {', '.join(own)}" for key, own in outcomes.items())
-                lines.append(f"{pool}, against {self.baseline_name(pool.suite)}. {found}.")
+        for ranking in self.rankings:
+            verdicts: dict[str, list[str]] = defaultdict(list)
+            for name, contest in ranking.challengers.items():
+                finding = self.findings[contest]
+                verdicts[finding.verdict].append(f"{name} ({finding.difference.value:+z.2f})")
+            parts = (f"{key.capitalize()}: {', '.join(names)}." for key, names in verdicts.items())
+            lines.append(f"{ranking.title}, against {ranking.against}. {' '.join(parts)}")
         return lines
 
-    def _scaled(self, series: Series, task_ids: dict[str, str]) -> Contender | None:
-        config = series.config
+    def _contender(self, series: Series) -> Contender | None:
+        contender, experiment = Contender.of(series, self.registry), series.config["experiment"]
         if series.failed:
             self.notes.append(
-                f"{config['experiment']} {series.name}: {len(series.failed)} seed(s) failed, and "
-                "its scores are those of the others."
+                f"{experiment} {series.name}: {len(series.failed)} of {len(series.results)} "
+                "seed(s) failed. They may have been its worst, so no verdict favours it."
             )
-        task = self.registry.shelf(config["suite"]).tasks.get(config["task"])
-        for scale in task.scales if task else ():
-            values = [series.final_values((scale.metric, own)) for own in ("source", "shifted")]
-            if all(values):
-                pool = Pool(config["suite"], config["preset"], config["model"])
-                place = config["experiment"], config["variant"], config["budget"]
-                arena = Arena(pool, *place, task_ids.get(config["config_id"], ""))
-                source, shifted = (
-                    (np.array(v) - scale.low) / (scale.high - scale.low) for v in values
-                )
-                return Contender(series, arena, scale, source, shifted)
-        if series.done:
+        if series.done and not contender:
             self.notes.append(
-                f"{config['experiment']} is not on the common scale: no installed task declares "
+                f"{experiment} is not on the common scale: no installed task declares "
                 "reference scores for what it reports."
             )
-        return None
+        return contender
 
-    def _standings(self) -> dict[Pool, list[Standing]]:
-        pairs: dict[Pool, dict[str, list[tuple[Contender, Contender]]]] = defaultdict(dict)
-        uses = Counter((own.arena.pool, own.arena.name, own.method) for own in self.contenders)
-        for own in sorted(self.contenders, key=lambda own: own.series.config["report"]["position"]):
-            pool, name, base = own.arena.pool, own.arena.name, self.baseline(own)
-            if uses[pool, name, own.method] > 1:
+    def _pools(self) -> dict[Pool, dict[Testbed, list[Contender]]]:
+        """In the order in which the suites are installed."""
+        suites = list(self.registry.suites)
+
+        def place(pool: Pool) -> tuple[int, Pool]:
+            return suites.index(pool.suite) if pool.suite in suites else len(suites), pool
+
+        pools: dict[Pool, dict[Testbed, list[Contender]]] = defaultdict(dict)
+        for contender in sorted(self.contenders, key=lambda c: place(c.testbed.pool)):
+            pools[contender.testbed.pool].setdefault(contender.testbed, []).append(contender)
+        return pools
+
+    def _compare(
+        self, pool: Pool, testbeds: dict[Testbed, list[Contender]], against: str | None
+    ) -> None:
+        shelf = self.registry.shelf(pool.suite)
+        if against is None:
+            # A suite's first method does not adapt. Where it was not run, another such may serve.
+            run = {contender.method for group in testbeds.values() for contender in group}
+            first = next(iter(shelf.methods), "a baseline")
+            fixed = [name for name, entry in shelf.methods.items() if entry.mechanism == "none"]
+            against = next((name for name in (first, *fixed) if name in run), first)
+        references = {}
+        for testbed, group in testbeds.items():
+            baselines = [contender for contender in group if contender.method == against]
+            for contender in group:
+                if contender.method != against:
+                    closest = closest_baselines(contender, baselines)
+                    self.pairs += [Contest((contender,), (baseline,)) for baseline in closest]
+            where = f"{pool} {group[0].task_name}"
+            if not baselines:
+                methods = ", ".join(dict.fromkeys(contender.method for contender in group))
                 self.notes.append(
-                    f"{pool} {name}: {own.method} was run with several budgets, settings or data. "
-                    "Each is listed, and none is aggregated."
+                    f"{where}: there is no run of {against} with the same budget, task settings "
+                    f"and data as {methods}. Run it, or name another baseline with --against."
                 )
-            elif base is None:
+            elif chosen := reference(baselines, list(shelf.experiments)):
+                references[testbed] = chosen
+            else:
                 self.notes.append(
-                    f"{pool} {name}: without one run of {self.baseline_name(pool.suite)} on the "
-                    "same budget and data, there is no gain to aggregate."
+                    f"{where}: {against} was run with several settings, and none is the default. "
+                    "Each has its pairs, and the task is in no ranking."
                 )
-            elif base.arena == own.arena:
-                pairs[pool].setdefault(own.method, []).append((own, base))
-        suites = [*self.registry.suites, *(pool.suite for pool in pairs)]
-        return {
-            pool: [Standing(pool, own) for own in pairs[pool].values()]
-            for pool in sorted(pairs, key=lambda pool: (suites.index(pool.suite), pool))
-        }
+        self.rankings += rank(references, testbeds)
 
+    def _findings(self) -> dict[Contest, Finding]:
+        """A pool's contests on single tasks are corrected together, and so are those on several.
 
-def _outcome(gain: Interval) -> str:
-    if gain.low is None or gain.high is None:
-        return "Too few seeds to tell"
-    return "Better" if gain.low > 0 else "Worse" if gain.high < 0 else "No clear difference"
+        Contests between the very same scores are one comparison, and so have one verdict.
+        """
+        families: dict[tuple[Pool, bool], dict[Hashable, list[Contest]]] = defaultdict(dict)
+        ranked = [contest for ranking in self.rankings for contest in ranking.challengers.values()]
+        for contest in (*self.pairs, *ranked):
+            family = families[contest.pool, len(contest.contenders) > 1]
+            family.setdefault((contest.outcome, contest.margin), []).append(contest)
+        findings = {}
+        for family in families.values():
+            judged = judge_together([(c.difference, c.margin) for c, *_ in family.values()])
+            for contests, finding in zip(family.values(), judged, strict=True):
+                findings |= dict.fromkeys(contests, finding)
+        return findings

@@ -1,115 +1,140 @@
-"""Figures across tasks. A method keeps the colour that it has in its suite's own figures."""
+"""Figures across tasks. A method keeps the colour that it has in its suite's figures."""
 
-from typing import Any
+import math
+import textwrap
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from transferbench.compare.aggregates import Interval, profile
-from transferbench.compare.comparison import Comparison, Pool, Standing
+from transferbench.compare.aggregates import profile, strata
+from transferbench.compare.comparison import Comparison
+from transferbench.compare.differences import Finding
+from transferbench.compare.rankings import Contest, Ranking
 from transferbench.report.drawing import Picture, colour, drawing, legend
+from transferbench.report.summary import MOST_SERIES_DRAWN
 
-_MARKERS = "osD^vP"
+_MARKERS = "osD^vPX<>"
+_MOST_TASKS_NAMED = 2
 
 
-def overview(comparison: Comparison) -> list[Picture]:
-    """One figure: every method's shifted score, pool by pool."""
+def overview(comparison: Comparison, rankings: list[Ranking] | None = None) -> list[Picture]:
+    """One figure: every method's gain and its verdict, ranking by ranking."""
     pictures: list[Picture] = []
-    rows = sum(len(own) + 1 for own in comparison.standings.values())
-    if not rows:
+    if not (rankings := _drawn(comparison.rankings if rankings is None else rankings)):
         return pictures
-    with drawing("Score after the shift", pictures, 1.05 + 0.21 * rows, width=6.4) as axes:
-        row, ticks = 0, {}
-        for pool, standings in comparison.standings.items():
-            where = axes.get_yaxis_transform()
-            axes.text(0.01, row, str(pool), transform=where, va="center", weight="bold", size=8)
-            for row, own in enumerate(standings, start=row + 1):  # noqa: B020
-                ticks[row] = own.method
-                point = own.score.value, row
-                axes.errorbar(
-                    *point, xerr=_reach(own.score), fmt="o", color=_colour(own), capsize=2
+    rows = sum(len(ranking.challengers) + 1.4 for ranking in rankings)
+    findings = [comparison.findings[c] for r in rankings for c in r.challengers.values()]
+    with drawing("Gain after the shift", pictures, 1.1 + 0.2 * rows, width=7) as axes:
+        left, right = _limits(findings)
+        row, ticks, across = 0.0, {}, axes.get_yaxis_transform()
+        for ranking in rankings:
+            heading = f"{_short_title(ranking)}, against {ranking.against}"
+            backing = {"color": "white", "pad": 1}
+            axes.text(
+                0.01,
+                row,
+                heading,
+                transform=across,
+                va="center",
+                weight="bold",
+                size=8,
+                bbox=backing,
+                clip_on=True,
+            )
+            for name, contest in ranking.challengers.items():
+                row += 1
+                ticks[row], finding = (
+                    textwrap.shorten(name, 40, placeholder="…"),
+                    comparison.findings[contest],
                 )
-                # Methods may have run on different tasks, so each row has its own mark.
-                baseline = own.score.value - own.gain.value
-                axes.vlines(baseline, row - 0.5, row + 0.5, color="grey", lw=1)
-            row += 1
+                if finding.margin:
+                    axes.fill_betweenx(
+                        [row - 0.5, row + 0.5], -finding.margin, finding.margin, color="0.88", lw=0
+                    )
+                if finding.difference.error is not None:
+                    axes.hlines(row, *np.clip(finding.ends, left, right), color=_colour(contest))
+                axes.plot(finding.difference.value or 0, row, "o", color=_colour(contest), ms=5)
+                shade = "grey" if finding.verdict == "undecided" else "black"
+                axes.text(1.02, row, finding.verdict, transform=across, va="center", color=shade)
+            row += 1.4
+        axes.axvline(0, color="black", lw=0.6)
         axes.set_yticks(list(ticks), list(ticks.values()))
-        axes.set_xlim(min(0, axes.get_xlim()[0]), max(1, axes.get_xlim()[1]))
-        axes.set_ylim(row - 0.4, -0.7)
+        axes.set(xlim=(left, right), ylim=(row - 0.7, -0.7))
         axes.set_xlabel(
-            "interquartile mean, from 0 (low) to 1 (high reference)\n"
-            "grey line: the baseline, on the tasks that the method ran"
+            "mean gain on the common scale, with its corrected 95% interval\n"
+            "grey band: differences too small to matter"
         )
         axes.grid(False, axis="y")
     return pictures
 
 
 def gain_against_cost(comparison: Comparison) -> list[Picture]:
+    """A figure for each ranking and phase, since gains on other tasks are not comparable."""
     pictures: list[Picture] = []
-    for metric, phase in (("train_seconds", "training"), ("test_seconds", "test")):
-        points = [
-            (place, own, cost)
-            for place, standings in enumerate(comparison.standings.values())
-            for own in standings
-            if not own.is_baseline and (cost := own.relative_cost(metric))
-        ]
-        if not points:
-            continue
-        with drawing(f"Gain against {phase} time", pictures, 3.2) as axes:
-            lines = {}
-            for place, own, cost in points:
-                style: dict[str, Any] = {
-                    "fmt": _MARKERS[place % len(_MARKERS)],
-                    "color": _colour(own),
-                    "lw": 0.8,
-                }
-                name = f"{_short_name(own.pool, comparison)} {own.method}"
-                lines[name] = axes.errorbar(cost, own.gain.value, _reach(own.gain), **style)[0]
-            axes.axhline(0, color="black", lw=0.6)
-            axes.set(xscale="log", xlabel=f"{phase} time over the baseline's", ylabel="gain")
-            axes.set_xlim(min(0.8, axes.get_xlim()[0]), max(2.5, axes.get_xlim()[1]))
-            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-            axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}×"))
-            axes.xaxis.set_minor_formatter(NullFormatter())
-            legend(axes, lines)
+    for ranking in _drawn(comparison.rankings):
+        for metric, phase in (("train_seconds", "training"), ("test_seconds", "test")):
+            costs = {name: c.relative_cost(metric) for name, c in ranking.challengers.items()}
+            if not any(costs.values()):
+                continue
+            with drawing(_short_title(ranking), pictures, 3.2) as axes:
+                lines = {}
+                for place, (name, contest) in enumerate(ranking.challengers.items()):
+                    if cost := costs[name]:
+                        gain = comparison.findings[contest].difference.value or 0
+                        marker = _MARKERS[place % len(_MARKERS)]
+                        (lines[name],) = axes.plot(cost, gain, marker, color=_colour(contest))
+                axes.axhline(0, color="black", lw=0.6)
+                axes.set(xscale="log", xlabel=f"{phase} time over the baseline's", ylabel="gain")
+                axes.set_xlim(min(0.8, axes.get_xlim()[0]), max(2.5, axes.get_xlim()[1]))
+                axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+                axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}×"))
+                axes.xaxis.set_minor_formatter(NullFormatter())
+                legend(axes, lines)
     return pictures
 
 
 def profiles(comparison: Comparison) -> list[Picture]:
     pictures: list[Picture] = []
-    for pool, standings in comparison.standings.items():
-        with drawing(str(pool), pictures, 3.2) as axes:
-            _profile(axes, standings)
+    for ranking in _drawn(comparison.rankings):
+        with drawing(_short_title(ranking), pictures, 3.2) as axes:
+            _profile(axes, ranking)
     return pictures
 
 
-def _profile(axes: Axes, standings: list[Standing]) -> None:
-    """Of the methods that ran on all of the pool's tasks."""
-    tasks = max(len(own.pairs) for own in standings)
-    complete = [own for own in standings if len(own.pairs) == tasks]
-    scores = np.concatenate([stratum for own in complete for stratum in own.strata])
-    levels = np.linspace(min(0, scores.min() - 0.01), max(1, scores.max()), 400)
-    lines = {
-        own.method: axes.plot(levels, profile(own.strata, levels), color=_colour(own))[0]
-        for own in complete
-    }
+def _profile(axes: Axes, ranking: Ranking) -> None:
+    scores = {name: strata(contest.contenders) for name, contest in ranking.entrants.items()}
+    everything = np.concatenate([stratum for entrant in scores.values() for stratum in entrant])
+    levels = np.linspace(min(0, everything.min() - 0.01), max(1, everything.max()), 400)
+    lines, methods = {}, []
+    for name, contest in ranking.entrants.items():
+        dashes = "--" if contest.method in methods else "-"
+        methods.append(contest.method)
+        shares = profile(scores[name], levels)
+        (lines[name],) = axes.plot(levels, shares, dashes, color=_colour(contest))
     axes.set(xlabel="shifted score", ylabel="share of runs above it")
     legend(axes, lines)
 
 
-def _short_name(pool: Pool, comparison: Comparison) -> str:
-    """The suite, and only what tells this pool from the suite's others."""
-    siblings = [other for other in comparison.standings if other.suite == pool.suite]
-    differences = [own for own, *others in zip(pool, *siblings, strict=True) if {*others} != {own}]
-    return " ".join(filter(None, [pool.suite, *differences]))
+def _drawn(rankings: list[Ranking]) -> list[Ranking]:
+    return [ranking for ranking in rankings if len(ranking.entrants) <= MOST_SERIES_DRAWN]
 
 
-def _colour(standing: Standing) -> str:
-    return colour(standing.pairs[0][0].series.config["report"]["position"][0])
+def _limits(findings: list[Finding]) -> tuple[float, float]:
+    """Room for the gains. An interval over few seeds can dwarf them, and then runs off the edge."""
+    gains = [finding.difference.value or 0 for finding in findings]
+    reach = 1.5 * max(0.05, *map(abs, gains))
+    ends = [end for finding in findings for end in finding.ends if math.isfinite(end)]
+    seen = np.clip([-0.02, 0.02, *gains, *ends], -reach, reach)
+    room = 0.05 * np.ptp(seen)
+    return seen.min() - room, seen.max() + room
 
 
-def _reach(interval: Interval) -> list[list[float]] | None:
-    if interval.low is None or interval.high is None:
-        return None
-    return [[max(0, interval.value - interval.low)], [max(0, interval.high - interval.value)]]
+def _short_title(ranking: Ranking) -> str:
+    pool, tasks = ranking.pool, ranking.tasks
+    named = ", ".join(tasks) if len(tasks) <= _MOST_TASKS_NAMED else f"{len(tasks)} tasks"
+    return f"{pool._replace(model=pool.model.rpartition('/')[2])} on {named}"
+
+
+def _colour(contest: Contest) -> str:
+    return colour(contest.contenders[0].series.config["report"]["position"][0])

@@ -3,9 +3,9 @@
 import csv
 import io
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from transferbench.compare.aggregates import Interval
+from transferbench.compare.differences import Interval
 from transferbench.report.results import as_text
 
 Cell = str | int | float | Interval | None
@@ -45,7 +45,7 @@ def show(cell: Cell) -> str:
 def as_csv(table: Table) -> str:
     """Numbers keep their digits, and an interval takes three columns."""
     columns: list[list[object]] = []
-    for name, cells in zip(table.header, zip(*table.rows, strict=True), strict=True):
+    for name, cells in zip(table.header, _columns(table), strict=True):
         if any(isinstance(cell, Interval) for cell in cells):
             parts = zip(*(cell or (None,) * 3 for cell in cells), strict=True)
             ends = zip(("", " low", " high"), parts, strict=True)
@@ -56,6 +56,10 @@ def as_csv(table: Table) -> str:
     rows = zip(*columns, strict=True)
     csv.writer(text, lineterminator="\n").writerows(map(as_text, row) for row in rows)
     return text.getvalue()
+
+
+def _columns(table: Table) -> list[list[Any]]:
+    return [[row[place] for row in table.rows] for place in range(len(table.header))]
 
 
 def as_markdown(table: Table) -> str:

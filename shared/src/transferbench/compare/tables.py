@@ -1,57 +1,132 @@
 """The comparison's tables, as data."""
 
-from collections import defaultdict
-from typing import get_args
+from collections import Counter, defaultdict
+from typing import Any, get_args
 
-from transferbench.compare.aggregates import Interval
+from transferbench.compare import aggregates
 from transferbench.compare.comparison import Comparison
+from transferbench.compare.contenders import Contender
 from transferbench.compare.formats import Cell, Table
+from transferbench.compare.rankings import Contest, Ranking
 from transferbench.registry import Mechanism
+
+PAIR_COLUMNS = (
+    *("experiment", "variant", "method", "against", "seeds"),
+    *("difference", "low", "high", "p", "verdict", "seeds_needed"),
+)
+_DETAILS = {"suite": "suite", "preset": "preset", "model": "model", "steps": "budget"}
 
 
 def tables(comparison: Comparison) -> dict[str, Table]:
-    """By file name. A table without rows is left out."""
-    found = {
+    """By file name."""
+    claims: list[list[Cell]] = [
+        [judged.claim.suite, judged.claim.claim, judged.verdict, judged.evidence]
+        for judged in comparison.claims
+    ]
+    return {
+        "pairs": pairs(comparison),
         "mechanisms": _mechanisms(comparison),
         "aggregates": _aggregates(comparison),
         "methods": _methods(comparison),
         "scales": _scales(comparison),
-        "claims": Table(
-            "The papers' claims",
-            ["suite", "claim", "verdict", "evidence"],
-            [list(claim) for claim in comparison.claims],
-        ),
+        "claims": Table("The papers' claims", ["suite", "claim", "verdict", "evidence"], claims),
     }
-    return {name: table for name, table in found.items() if table.rows}
+
+
+def pairs(comparison: Comparison) -> Table:
+    variants = _variants([pair.contenders[0] for pair in comparison.pairs])
+    rivals = Counter(pair.contenders for pair in comparison.pairs)
+    rows: list[list[Cell]] = []
+    for pair in comparison.pairs:
+        (contender,), (baseline,), finding = (
+            pair.contenders,
+            pair.baselines,
+            comparison.findings[pair],
+        )
+        is_plain = rivals[pair.contenders] == 1 and set(baseline.variant) <= set(contender.variant)
+        rows.append(
+            [
+                *(contender.experiment, variants[contender], contender.method),
+                baseline.method if is_plain else baseline.series.name,
+                finding.difference.seeds,
+                *(finding.interval or [None] * 3),
+                *(finding.p, finding.verdict, finding.seeds_needed),
+            ]
+        )
+    return Table("Each method against its baseline, task by task", list(PAIR_COLUMNS), rows)
+
+
+def _variants(contenders: list[Contender]) -> dict[Contender, str]:
+    """Each one's variant, and whatever else tells it from those of the same experiment."""
+    experiments: dict[str, set[tuple[str, Any]]] = defaultdict(set)
+    for contender in contenders:
+        config = contender.series.config
+        experiments[contender.experiment] |= {(key, config[key]) for key in _DETAILS.values()}
+    variants = {}
+    for contender in contenders:
+        config = contender.series.config
+        counts = Counter(key for key, _ in experiments[contender.experiment])
+        details = [f"{name}={config[key]}" for name, key in _DETAILS.items() if counts[key] > 1]
+        # A series' name is the method, the variant, and a remark if it has a namesake.
+        variant = contender.series.name.removeprefix(contender.method).strip()
+        variants[contender] = " ".join(filter(None, [variant, contender.task_label, *details]))
+    return variants
+
+
+def leaderboard(comparison: Comparison, ranking: Ranking) -> Table:
+    header = ["rank", "method", "shifted", "gain", "verdict", "seeds needed"]
+    rows: list[list[Cell]] = [
+        [ranking.place(name), name, contest.score, *_judged(comparison, contest)]
+        for name, contest in ranking.entrants.items()
+    ]
+    return Table(ranking.title, header, rows)
+
+
+def _judged(comparison: Comparison, contest: Contest) -> list[Cell]:
+    if contest.is_baseline:
+        return [None, "baseline", None]
+    finding = comparison.findings[contest]
+    return [finding.interval, finding.verdict, finding.seeds_needed]
 
 
 def _mechanisms(comparison: Comparison) -> Table:
-    cells: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for pool, standings in comparison.standings.items():
-        for own in standings:
-            if not own.is_baseline:
-                mechanism = comparison.entry(pool.suite, own.method).mechanism
-                cells[mechanism][str(pool)].append(f"{own.method} {own.gain.value:+.2f}")
-    pools = [str(p) for p in comparison.standings if any(str(p) in own for own in cells.values())]
+    """A column for each ranking, so that the gains in it are on the same tasks."""
+    cells: list[dict[str, list[str]]] = []
+    for ranking in comparison.rankings:
+        cells.append(defaultdict(list))
+        for name, contest in ranking.challengers.items():
+            mechanism = comparison.entry(ranking.pool.suite, contest.method).mechanism
+            gain = comparison.findings[contest].difference.value
+            cells[-1][mechanism].append(f"{name} {gain:+z.2f}")
+    uses = Counter(ranking.pool for ranking in comparison.rankings)
+    header = [r.title if uses[r.pool] > 1 else str(r.pool) for r in comparison.rankings]
     rows: list[list[Cell]] = [
-        [mechanism, *(", ".join(cells[mechanism][pool]) or None for pool in pools)]
+        [mechanism, *(", ".join(column.get(mechanism, ())) or None for column in cells)]
         for mechanism in get_args(Mechanism)
-        if mechanism in cells
+        if any(mechanism in column for column in cells)
     ]
-    return Table("Gain by mechanism and domain", ["mechanism", *pools], rows)
+    return Table("Gain by mechanism and domain", ["mechanism", *header], rows)
 
 
 def _aggregates(comparison: Comparison) -> Table:
-    header = ["suite", "method", "tasks", "runs", "shifted IQM", "gain", "P(improvement)"]
+    header = [
+        *("suite", "method", "tasks", "runs", "shifted IQM", "P(improvement)"),
+        *("rank", "shifted", "against", "gain", "verdict", "seeds_needed"),
+    ]
     rows: list[list[Cell]] = []
-    for pool, standings in comparison.standings.items():
-        for own in standings:
-            names = ", ".join(contender.arena.name for contender, _ in own.pairs)
-            against: list[Interval | None] = (
-                [None] * 2 if own.is_baseline else [own.gain, own.improvement]
-            )
+    for ranking in comparison.rankings:
+        baseline = aggregates.strata(ranking.baselines)
+        for name, contest in ranking.entrants.items():
+            strata = aggregates.strata(contest.contenders)
+            chance = aggregates.probability_of_improvement
             rows.append(
-                [str(pool), own.method, names, sum(map(len, own.strata)), own.score, *against]
+                [
+                    *(str(ranking.pool), name, ", ".join(ranking.tasks), sum(map(len, strata))),
+                    aggregates.interquartile_mean(strata),
+                    None if contest.is_baseline else chance(strata, baseline),
+                    *(ranking.place(name), contest.score, ranking.against),
+                    *_judged(comparison, contest),
+                ]
             )
     return Table("Aggregates over tasks", header, rows)
 
@@ -61,26 +136,31 @@ def _methods(comparison: Comparison) -> Table:
         *("suite", "experiment", "budget", "method", "seeds", "source", "shifted", "drop", "gain"),
         *("needs at test time", "train seconds", "test seconds"),
     ]
+    gains = defaultdict(list)
+    for pair in comparison.pairs:
+        gains[pair.contenders[0]].append(comparison.findings[pair].difference.value)
     rows: list[list[Cell]] = []
-    for own in comparison.contenders:
-        arena, base = own.arena, comparison.baseline(own)
-        source, shifted = float(own.source.mean()), float(own.shifted.mean())
-        gain = None if base in (None, own) or not base else shifted - float(base.shifted.mean())
+    for contender in comparison.contenders:
+        pool, shifted = contender.testbed.pool, contender.shifted.mean
+        source = contender.source.mean if contender.source.scores else None
         rows.append(
             [
-                *(str(arena.pool), arena.experiment, arena.budget, own.series.name),
-                *(own.series.seeds, source, shifted, source - shifted, gain),
-                comparison.entry(arena.pool.suite, own.method).needs or None,
-                *(own.cost("train_seconds"), own.cost("test_seconds")),
+                *(str(pool), f"{contender.experiment} {contender.task_label}".strip()),
+                *(contender.testbed.budget, contender.series.name, contender.series.seeds),
+                *(source, shifted, None if source is None else source - shifted),
+                gains[contender][0] if len(gains[contender]) == 1 else None,
+                comparison.entry(pool.suite, contender.method).needs or None,
+                *(contender.cost("train_seconds"), contender.cost("test_seconds")),
             ]
         )
     return Table("Every method on every task, as means over seeds", header, rows)
 
 
 def _scales(comparison: Comparison) -> Table:
-    used = dict.fromkeys((own.series.config["task"], own.scale) for own in comparison.contenders)
+    used = dict.fromkeys((c.series.config["task"], c.testbed.scale) for c in comparison.contenders)
+    header = ["task", "metric", "low", "high", "reason", "margin"]
     rows: list[list[Cell]] = [
-        [task, scale.metric, float(scale.low), float(scale.high), scale.reason]
-        for task, scale in used
+        [task, s.metric, float(s.low), float(s.high), s.reason, s.margin and float(s.margin)]
+        for task, s in used
     ]
-    return Table("What 0 and 1 stand for", ["task", "metric", "low", "high", "reason"], rows)
+    return Table("What 0 and 1 stand for", header, rows)

@@ -60,7 +60,7 @@ def carry_out(runs: list[Run], request: Request, registry: Registry) -> Sweep:
         return Sweep(store, [])
     with claimed(store, request):
         runs = execute(runs, store, request, registry)
-        write_report(store)
+        write_report(store, registry)
         if request.suite == ALL_SUITES and any(store.folder(run).is_done() for run in runs):
             compare([store.root], store.root / "comparison", registry)
     return Sweep(store, runs)

@@ -1,17 +1,28 @@
 """Turns run folders into `results.csv`, `report.html` and a table in the terminal."""
 
+from transferbench.planning.identity import write_identities
+from transferbench.registry import Registry
 from transferbench.report.html import write_html
-from transferbench.report.results import gather_outputs, load_results, write_csv
+from transferbench.report.labels import placed, with_tasks
+from transferbench.report.published import matching_published
+from transferbench.report.results import gather_outputs, identities_of, load_results, write_csv
+from transferbench.report.sources import refuse_tuning
 from transferbench.report.summary import summarise
 from transferbench.report.terminal import print_summary
 from transferbench.storage.store import Store
 
 
-def write_report(store: Store) -> None:
+def write_report(store: Store, registry: Registry) -> None:
+    refuse_tuning(store.root)
     results = load_results(store)
-    sections = summarise(results)
     write_csv(store.root / "results.csv", results)
+    write_identities(store.root, identities_of(results))
     gather_outputs(store.root, results)
+    sections = summarise(with_tasks(results, registry))
     write_html(store.root / "report.html", sections)
-    print_summary(sections)
+    published = []
+    for section in sections:
+        matches = matching_published(section.results, registry)
+        published.append(summarise(placed(with_tasks(matches, registry), registry)))
+    print_summary(sections, published)
     print(f"Results: {store.root / 'results.csv'}\nReport:  {store.root / 'report.html'}")

@@ -2,13 +2,14 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from transferbench.errors import UsageError
+from transferbench.planning.identity import Identity
 from transferbench.storage.files import read_jsonl, replacing, write_jsonl
 from transferbench.storage.store import DONE, FAILED, RunFolder, Store, slug
 from transferbench.storage.tables import NoHeaderError, as_number, decimal_mark, quoted, read_table
@@ -26,15 +27,32 @@ Column = tuple[str, str]
 """A metric and a split."""
 
 
+class Origin(NamedTuple):
+    """The folder that a result was read from, and its place among those that are compared."""
+
+    place: int = 0
+    name: str = ""
+
+
 @dataclass(frozen=True)
 class Result:
-    """A run that has ended. One that was read from published rows has no folder."""
+    """A run that has ended. One that was read from rows has no folder, and maybe no identity.
+
+    `task_id` is equal for equal task settings and data, and empty if they are not known.
+    `task_label` tells the task from others of the same name. A run `is_repeat` if an earlier folder
+    has other scores for the same seeds of its configuration.
+    """
 
     folder: RunFolder | None
     config: dict[str, Any]
     status: str
     error: str | None
     records: list[dict[str, Any]]
+    identity: Identity | None = None
+    task_id: str = ""
+    task_label: str = ""
+    origin: Origin = Origin()  # noqa: RUF009
+    is_repeat: bool = False
 
     @property
     def labels(self) -> dict[str, Any]:
@@ -53,12 +71,25 @@ class Result:
 
 
 def load_results(store: Store) -> list[Result]:
+    """A damaged run is an error, since a table without it would look complete."""
     results = []
     for folder in store.folders():
+        folder.verify()
         if ending := folder.status():
             records = [row for row in folder.records() if row["split"] != TRAINING_SPLIT]
-            results.append(Result(folder, folder.config(), records=records, **ending))
+            config, identity = folder.config(), Identity.of_run(folder)
+            results.append(Result(folder, config, records=records, identity=identity, **ending))
     return in_order(results)
+
+
+def identities_of(results: Iterable[Result]) -> dict[str, Identity]:
+    """By `config_id`. A whole identity, from a seed that was added later, beats a partial one."""
+    found: dict[str, Identity] = {}
+    for result in results:
+        key = result.config["config_id"]
+        if result.identity and (key not in found or found[key].partial):
+            found[key] = result.identity
+    return found
 
 
 def in_order(results: list[Result]) -> list[Result]:
@@ -69,7 +100,8 @@ def _place(result: Result) -> tuple[Any, ...]:
     config = result.config
     return (
         *(config["suite"], config["experiment"], config["preset"]),
-        *(tuple(config["report"]["position"]), config["config_id"], config["seed"]),
+        *(tuple(config["report"]["position"]), config["config_id"], result.is_repeat),
+        config["seed"],
     )
 
 
@@ -109,7 +141,7 @@ def read_csv(path: Path) -> list[Result]:
         if not agrees:
             raise UsageError(
                 f"{place} contradicts an earlier row of the same run. "
-                "Keep a repeated run in a folder of its own."
+                "Keep a repeated run in a separate folder."
             )
     return [
         Result(

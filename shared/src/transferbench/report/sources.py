@@ -3,12 +3,14 @@
 import os
 import warnings
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from transferbench.errors import UsageError
+from transferbench.errors import DamagedFileError, UsageError
+from transferbench.planning.identity import read_identities
 from transferbench.report.results import COLUMNS, Result, load_results, read_csv
+from transferbench.storage.files import read_json
 from transferbench.storage.store import Store
 
 if TYPE_CHECKING:
@@ -48,12 +50,7 @@ def find_sources(top: Path) -> tuple[list[Source], list[str]]:
     """Every source under `top`, in the order of their paths, and notes on what is left out."""
     if not top.is_dir():
         raise UsageError(f"{top} is not a folder.")
-    whole = top.resolve()
-    if any((folder / _TUNING_FILE).exists() for folder in (whole, *whole.parents)):
-        raise UsageError(
-            f"{top} holds the trials of `transferbench tune`, which are no results. "
-            "Run the best.yaml that it wrote, and give that run's folder."
-        )
+    refuse_tuning(top)
     sources, notes, seen = [], [], set()
     for name, subfolders, files in os.walk(top, followlinks=True):
         folder = Path(name)
@@ -69,8 +66,35 @@ def find_sources(top: Path) -> tuple[list[Source], list[str]]:
             if unfinished := len(runs) - len(sources[-1].results):
                 notes.append(f"{unfinished} run(s) in {folder} have not ended, and are left out.")
         elif "results.csv" in files:
-            sources.append(Source(folder, read_csv(folder / "results.csv")))
+            sources.append(Source(folder, read_rows(folder)))
     return sources or [_part_of_a_store(top)], notes
+
+
+def refuse_tuning(folder: Path) -> None:
+    whole = folder.resolve()
+    if any((above / _TUNING_FILE).exists() for above in (whole, *whole.parents)):
+        raise UsageError(
+            f"{folder} holds the trials of `transferbench tune`, which are no results. "
+            "Run the best.yaml that it wrote, and give that run's folder."
+        )
+
+
+def read_rows(folder: Path) -> list[Result]:
+    """The runs in `folder`'s `results.csv`, with what the files beside it say of their tasks."""
+    identities, hashes = read_identities(folder), _format_1_hashes(folder / "tasks.json")
+    return [
+        replace(result, identity=identities.get(key), task_id=hashes.get(key, ""))
+        for result in read_csv(folder / "results.csv")
+        for key in [result.config["config_id"]]
+    ]
+
+
+def _format_1_hashes(path: Path) -> dict[str, str]:
+    """In place of identities, that format kept a hash of the task of each `config_id`."""
+    hashes = read_json(path).get("task_ids") if path.exists() else {}
+    if not isinstance(hashes, dict):
+        raise DamagedFileError(f"{path} is damaged: it has no valid 'task_ids'.")
+    return {config_id: str(hashed) for config_id, hashed in hashes.items()}
 
 
 def _part_of_a_store(top: Path) -> Source:

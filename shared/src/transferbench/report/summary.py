@@ -24,6 +24,7 @@ class Series:
 
     def __init__(self, name: str, results: list[Result]) -> None:
         self.name = name
+        self.results = results
         self.config = results[0].config
         self.done = [result for result in results if result.status == DONE]
         self.failed = [result for result in results if result.status != DONE]
@@ -73,9 +74,13 @@ class Series:
 
 @dataclass(frozen=True)
 class Section:
-    """One experiment at one preset, budget and model."""
+    """One experiment at one preset, budget and model, in which one variant is one task."""
 
     series: list[Series]
+
+    @property
+    def results(self) -> list[Result]:
+        return [result for series in self.series for result in series.results]
 
     @property
     def config(self) -> dict[str, Any]:
@@ -85,7 +90,8 @@ class Section:
     def title(self) -> str:
         config = self.config
         budget = f"{config['budget']:,} {config['report']['step_unit']}"
-        details = ", ".join(filter(None, (config["preset"], budget, config["model"])))
+        task = self.series[0].results[0].task_label
+        details = ", ".join(filter(None, (config["preset"], budget, config["model"], task)))
         return f"{config['suite']} / {config['experiment']} ({details})"
 
     @cached_property
@@ -117,9 +123,9 @@ class Section:
         owners: dict[tuple[str, str, str], list[str]] = defaultdict(list)
         for series in self.series:
             for key, (here, paper) in series.config["report"]["departures"].items():
-                owners[key, _shorten(here), _shorten(paper)].append(series.name)
+                owners[key, shorten(here), shorten(paper)].append(series.name)
         return [
-            (*departure, "all" if len(names) == len(self.series) else _shorten(", ".join(names)))
+            (*departure, "all" if len(names) == len(self.series) else shorten(", ".join(names)))
             for departure, names in owners.items()
         ]
 
@@ -130,7 +136,9 @@ def summarise(results: list[Result]) -> list[Section]:
         config = result.config
         key = tuple(config[name] for name in ("suite", "experiment", "preset", "budget", "model"))
         name = " ".join(filter(None, (config["method"], config["variant"])))
-        groups[key].setdefault((name, config["config_id"]), []).append(result)
+        if result.is_repeat:
+            name += f" (repeated in {result.origin.name})"
+        groups[*key, result.task_label].setdefault((name, config["config_id"]), []).append(result)
     sections = []
     for group in groups.values():
         uses = Counter(name for name, _ in group)
@@ -148,6 +156,6 @@ def format_estimate(value: Estimate) -> str:
     return f"{value.mean:.{digits}f}{margin}"
 
 
-def _shorten(value: Any) -> str:
+def shorten(value: Any) -> str:
     text = str(value)
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"

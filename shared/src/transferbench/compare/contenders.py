@@ -1,0 +1,137 @@
+"""Puts results on their tasks' scales, and says which may be set beside which."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from transferbench.compare.differences import Sample
+from transferbench.registry import Registry, Scale
+from transferbench.report.results import Origin
+from transferbench.report.summary import Series
+
+
+class Pool(NamedTuple):
+    """Only tasks within one pool are ever aggregated, and its verdicts are corrected together."""
+
+    suite: str
+    preset: str
+    model: str
+
+    def __str__(self) -> str:
+        return f"{self.suite} ({', '.join(filter(None, self[1:]))})"
+
+
+class Testbed(NamedTuple):
+    """Where methods meet on equal terms, whichever experiments and folders they ran in."""
+
+    pool: Pool
+    task_id: str
+    budget: int
+    scale: Scale
+
+    @property
+    def margin(self) -> float | None:
+        """The task's, on the common scale."""
+        return self.scale.margin and self.scale.margin / abs(self.scale.high - self.scale.low)
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    """One configuration's seeds, with their scores from 0 (low reference) to 1 (high)."""
+
+    series: Series
+    testbed: Testbed
+
+    @classmethod
+    def of(cls, series: Series, registry: Registry) -> "Contender | None":
+        """Nothing, if the task declares no scale for a metric that `shifted` has."""
+        config = series.config
+        task = registry.shelf(config["suite"]).tasks.get(config["task"])
+        for scale in task.scales if task else ():
+            if series.finals((scale.metric, "shifted")):
+                pool = Pool(config["suite"], config["preset"], config["model"])
+                names = "/".join(config[name] for name in ("task", "experiment", "variant"))
+                task_id = series.results[0].task_id or names
+                return cls(series, Testbed(pool, task_id, config["budget"], scale))
+        return None
+
+    @property
+    def method(self) -> str:
+        return self.series.config["method"]
+
+    @property
+    def experiment(self) -> str:
+        return self.series.config["experiment"]
+
+    @property
+    def variant(self) -> list[str]:
+        """Its words, such as `distractors=100` and `lr=0.1`."""
+        return self.series.config["variant"].split()
+
+    @property
+    def task_label(self) -> str:
+        return self.series.results[0].task_label
+
+    @property
+    def task_name(self) -> str:
+        return " ".join(filter(None, [self.experiment, *self.variant, self.task_label]))
+
+    @property
+    def is_repeat(self) -> bool:
+        return self.series.results[0].is_repeat
+
+    @cached_property
+    def origins(self) -> set[Origin]:
+        return {result.origin for result in self.series.results}
+
+    @cached_property
+    def shifted(self) -> Sample:
+        return self._scaled("shifted")
+
+    @cached_property
+    def source(self) -> Sample:
+        """It has no scores where a model was given without its training data."""
+        return self._scaled("source")
+
+    @cached_property
+    def outcome(self) -> Hashable:
+        """Equal for runs of a method whose settings differ only in ways that had no effect."""
+        scores = (frozenset(sample.scores.items()) for sample in (self.source, self.shifted))
+        return self.series.config["task"], self.method, self.shifted.failed, *scores
+
+    def cost(self, metric: str) -> float | None:
+        values = self.series.final_values((metric, "all"))
+        return float(np.mean(values)) if values else None
+
+    def _scaled(self, split: str) -> Sample:
+        scale = self.testbed.scale
+        sample = Sample(self.series.finals((scale.metric, split)), len(self.series.failed))
+        return sample.scaled(scale.low, scale.high - scale.low)
+
+
+def distinct(contenders: Iterable[Contender]) -> list[Contender]:
+    """The first of each set that has one outcome."""
+    first: dict[Hashable, Contender] = {}
+    for contender in contenders:
+        first.setdefault(contender.outcome, contender)
+    return list(first.values())
+
+
+def closest_baselines(contender: Contender, baselines: list[Contender]) -> list[Contender]:
+    """Of the `baselines` on its testbed, those that were run most as it was. Usually one."""
+
+    def closeness(baseline: Contender) -> tuple[int, ...]:
+        words = set(baseline.variant)
+        return (
+            baseline.experiment == contender.experiment,
+            words <= set(contender.variant),
+            len(words & set(contender.variant)),
+            bool(baseline.origins & contender.origins),
+            not baseline.is_repeat,
+        )
+
+    best = max(map(closeness, baselines), default=None)
+    return distinct(baseline for baseline in baselines if closeness(baseline) == best)

@@ -1,0 +1,31 @@
+"""The published rows that a user's runs can be set beside."""
+
+from transferbench.registry import Registry
+from transferbench.report.labels import published_identities, shared_task_ids
+from transferbench.report.results import Result, identities_of
+from transferbench.report.sources import read_rows
+from transferbench.storage.published import PUBLISHED
+from transferbench.storage.store import slug
+
+
+def matching_published(results: list[Result], registry: Registry) -> list[Result]:
+    """Those with the task, data, preset and budget of one of `results`."""
+    published = published_identities(results)
+    known = published | identities_of(results)
+    results = [result for result in results if result.config["config_id"] in known]
+    # Most sweeps match nothing, and this much is known without reading rows or loading tasks.
+    sizes = {(r.config["suite"], r.config["task"], r.config["budget"]) for r in results}
+    candidates = {k: v for k, v in published.items() if (v.suite, v.task, v.budget) in sizes}
+    if not candidates:
+        return []
+    given = {result.config["config_id"]: known[result.config["config_id"]] for result in results}
+    ids = shared_task_ids(given | candidates, registry)
+
+    def terms(result: Result) -> tuple[str | None, str, int]:
+        config = result.config
+        return ids.get(config["config_id"]), config["preset"], config["budget"]
+
+    wanted = set(map(terms, results))
+    suites = sorted({identity.suite for identity in candidates.values()})
+    rows = (result for suite in suites for result in read_rows(PUBLISHED / slug(suite)))
+    return [result for result in rows if terms(result) in wanted]
