@@ -1,15 +1,17 @@
-"""Add finished runs to `benchmarks/results`, and rewrite the docs' tables and figure from it.
+"""Add finished runs to `benchmarks/results`, and recompute all that rests on its rows.
 
     python benchmarks/publish.py [RUNS...]
 
-New rows replace those of the same experiment, preset, method, variant, model and seed. Of a run's
-earlier evaluations, only the main metric's learning curves are kept. In a page, a table stands
-between `<!-- end -->` and one of these:
+That is each claim's verdict and figures in `claims.yaml`, the docs' tables, and the README's
+figure. Runs replace the rows of the same experiment, preset, method, variant and model, except for
+other seeds of the same configuration. Of a run's earlier evaluations, only the main metric's
+learning curves are kept. In a page, a table stands between `<!-- end -->` and one of these:
 
-    <!-- results PRESET EXPERIMENT[,EXPERIMENT] METRIC:SPLIT... -->
+    <!-- results PRESET EXPERIMENT[,EXPERIMENT] METRIC:SPLIT... [verdict] -->
     <!-- claims SUITE -->
 
 `EXPERIMENT/PATTERN` takes the variants that match a shell pattern, and `EXPERIMENT/` the default.
+`verdict` adds each method's gain and verdict, as in the `pairs.csv` of `compare --published`.
 """
 
 import base64
@@ -18,42 +20,77 @@ import sys
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
+import yaml
+
+from transferbench.compare.claims import CLAIMS_FILE
 from transferbench.compare.comparison import Comparison
 from transferbench.compare.figures import overview
 from transferbench.compare.formats import Cell, Table, as_markdown
 from transferbench.compare.inputs import read_inputs
+from transferbench.errors import UsageError
+from transferbench.planning.identity import write_identities
 from transferbench.registry import discover
-from transferbench.report.results import Result, in_order, write_csv
-from transferbench.report.summary import MAIN_SPLITS
-from transferbench.storage.files import write_json, write_text
+from transferbench.report.labels import placed
+from transferbench.report.results import Result, identities_of, write_csv
+from transferbench.report.sources import read_rows
+from transferbench.report.summary import MAIN_SPLITS, Series
+from transferbench.storage.files import write_text
+from transferbench.storage.store import slug
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
 PAGES = (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
 
 _BLOCK = re.compile(r"(<!-- (results|claims) (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
-_IDENTITY = ("suite", "experiment", "preset", "method", "variant", "model", "seed")
+_ROW_NAMES = ("experiment", "preset", "method", "variant", "model")
+_CLAIMS_HEADING = (
+    "# benchmarks/publish.py computes verdict, evidence, seeds_needed and figures from the rows.\n"
+    "# docs/compare.md describes the other keys.\n"
+)
 
 
-def add_runs(folders: list[Path]) -> None:
-    old, new = (read_inputs(own, discover()) for own in ([RESULTS], folders))
-    runs = {tuple(own.config[k] for k in _IDENTITY): own for own in (*old.results, *new.results)}
-    task_ids = old.task_ids | new.task_ids
-    for suite in {own.config["suite"] for own in new.results}:
-        results = in_order([own for own in runs.values() if own.config["suite"] == suite])
-        write_csv(RESULTS / suite / "results.csv", list(map(thinned, results)))
-        ids = sorted({own.config["config_id"] for own in results} & task_ids.keys())
-        write_json(RESULTS / suite / "tasks.json", {"task_ids": {k: task_ids[k] for k in ids}})
+def add_runs(folders: list[Path], results: Path = RESULTS) -> None:
+    registry = discover()
+    added = read_inputs(folders, registry).results
+    if any(result.is_repeat for result in added):
+        raise UsageError("the folders have different scores for one seed. Publish one of them.")
+    if len(identities_of(added)) < len({result.config["config_id"] for result in added}):
+        raise UsageError("rows cannot be published without their identities.json.")
+    for suite in sorted({result.config["suite"] for result in added}):
+        folder = results / slug(suite)
+        new = [result for result in added if result.config["suite"] == suite]
+        old = read_rows(folder) if (folder / "results.csv").exists() else []
+        kept = placed([*_not_replaced(old, new), *new], registry)
+        write_csv(folder / "results.csv", list(map(thinned, kept)))
+        # Brought up to date, an identity has no setting that names a path on this machine.
+        identities = {key: value.updated(registry) for key, value in identities_of(new).items()}
+        write_identities(folder, identities_of(kept) | identities)
+
+
+def _not_replaced(old: list[Result], new: list[Result]) -> list[Result]:
+    def values(result: Result, *more: str) -> tuple[Any, ...]:
+        return tuple(result.config[name] for name in (*_ROW_NAMES, *more))
+
+    names = {values(result) for result in new}
+    configurations = {values(result, "config_id") for result in new}
+    runs = {values(result, "config_id", "seed") for result in new}
+    return [
+        result
+        for result in old
+        if values(result) not in names or values(result, "config_id") in configurations
+        if values(result, "config_id", "seed") not in runs
+    ]
 
 
 def thinned(result: Result) -> Result:
-    last = max((own["step"] for own in result.records), default=0)
+    last = max((record["step"] for record in result.records), default=0)
     main = result.config["report"]["metrics"][:1]
     kept = [
-        own
-        for own in result.records
-        if own["step"] == last or (own["metric"] in main and own["split"] in MAIN_SPLITS)
+        record
+        for record in result.records
+        if record["step"] == last or (record["metric"] in main and record["split"] in MAIN_SPLITS)
     ]
     return replace(result, records=kept)
 
@@ -61,6 +98,14 @@ def thinned(result: Result) -> Result:
 def published() -> Comparison:
     registry = discover()
     return Comparison(read_inputs([RESULTS], registry), registry)
+
+
+def claims_text(comparison: Comparison, suite: str) -> str:
+    """The suite's `claims.yaml`."""
+    entries = (judged.entry() for judged in comparison.claims if judged.claim.suite == suite)
+    style: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "default_flow_style": None}
+    texts = (yaml.safe_dump([entry], width=1000, **style) for entry in entries)
+    return "\n".join([_CLAIMS_HEADING, *texts])
 
 
 def with_tables(page: str, comparison: Comparison) -> str:
@@ -72,32 +117,57 @@ def with_tables(page: str, comparison: Comparison) -> str:
     return _BLOCK.sub(block, page)
 
 
-def _results(comparison: Comparison, preset: str, names: str, *columns: str) -> Table:
-    pairs = [(metric, split) for own in columns for metric, _, split in [own.partition(":")]]
+def _results(comparison: Comparison, preset: str, names: str, *asked: str) -> Table:
+    columns = [(text.split(":")[0], text.split(":")[1]) for text in asked if text != "verdict"]
+    header = ["experiment", "method", "seeds", *(f"{split} {metric}" for metric, split in columns)]
+    header += ["gain", "verdict"] * ("verdict" in asked)
     experiments, rows = names.split(","), []
-    sections = [own for own in comparison.sections if own.config["preset"] == preset]
-    for name, slash, pattern in (own.partition("/") for own in experiments):
-        (section,) = (own for own in sections if own.config["experiment"] == name)
+    sections = [section for section in comparison.sections if section.config["preset"] == preset]
+    for name, slash, pattern in (experiment.partition("/") for experiment in experiments):
+        (section,) = (section for section in sections if section.config["experiment"] == name)
         for series in section.series:
             if slash and not fnmatchcase(series.config["variant"], pattern):
                 continue
-            row: list[Cell] = [name, series.name, series.seeds, *map(series.cell, pairs)]
+            row: list[Cell] = [name, series.name, series.seeds, *map(series.cell, columns)]
+            row += _verdict(comparison, series) if "verdict" in asked else []
             rows.append(row[len(experiments) == 1 :])
-    header = ["experiment", "method", "seeds", *(f"{split} {metric}" for metric, split in pairs)]
     return Table("", header[len(experiments) == 1 :], rows)
 
 
+def _verdict(comparison: Comparison, series: Series) -> list[Cell]:
+    for pair in comparison.pairs:
+        if pair.contenders[0].series is series:
+            return [comparison.findings[pair].interval, comparison.findings[pair].verdict]
+    return [None, None]
+
+
 def _claims(comparison: Comparison, suite: str, *_: str) -> Table:
-    rows: list[list[Cell]] = [[*own[1:]] for own in comparison.claims if own.suite == suite]
+    rows: list[list[Cell]] = [
+        [judged.claim.claim, judged.verdict, judged.evidence]
+        for judged in comparison.claims
+        if judged.claim.suite == suite
+    ]
     return Table("", ["claim", "verdict", "evidence"], rows)
 
 
-if __name__ == "__main__":
-    if sys.argv[1:]:
-        add_runs(list(map(Path, sys.argv[1:])))
-    current = published()
+def main(folders: list[Path]) -> None:
+    if folders:
+        add_runs(folders)
+    comparison = published()
+    for path in RESULTS.glob(f"*/{CLAIMS_FILE}"):
+        write_text(path, claims_text(comparison, path.parent.name))
     for path in PAGES:
-        write_text(path, with_tables(path.read_text(encoding="utf-8"), current))
-    for picture in overview(current):
+        write_text(path, with_tables(path.read_text(encoding="utf-8"), comparison))
+    # For each pool at the standard preset, the ranking that rests on the most tasks.
+    widest = {ranking.pool: ranking for ranking in reversed(comparison.rankings)}
+    shown = [r for r in comparison.rankings if r is widest[r.pool] and r.pool.preset == "standard"]
+    for picture in overview(comparison, shown):
         svg = base64.b64decode(picture.address.partition(",")[2]).decode()
         write_text(ROOT / "docs" / "comparison.svg", svg)
+
+
+if __name__ == "__main__":
+    try:
+        main(list(map(Path, sys.argv[1:])))
+    except UsageError as error:
+        sys.exit(f"error: {error}")

@@ -117,7 +117,7 @@ class Comparison:
         for contest in (*self.pairs, *ranked):
             family = families[contest.pool, len(contest.contenders) > 1]
             family.setdefault((contest.outcome, contest.margin), []).append(contest)
-        findings = {}
+        findings: dict[Contest, Finding] = {}
         for family in families.values():
             judged = judge_together([(c.difference, c.margin) for c, *_ in family.values()])
             for contests, finding in zip(family.values(), judged, strict=True):

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from transferbench.compare.claims import CLAIMS_FILE, Judgement, judge_claims
+from transferbench.compare.claims import CLAIMS_FILE
+from transferbench.compare.judging import Judgement, judge_claims
 from transferbench.errors import UsageError
 from transferbench.registry import Registry
 from transferbench.report.labels import placed, with_tasks
@@ -30,7 +31,8 @@ class Inputs:
 
 def read_inputs(folders: Sequence[Path], registry: Registry, published: bool = False) -> Inputs:
     """With `published`, the published rows that match those of `folders` come first."""
-    inputs, sources = Inputs(), {}
+    inputs = Inputs()
+    sources: dict[Path, Source] = {}
     for folder in folders:
         found, notes = find_sources(folder)
         if not any(result.status == DONE for source in found for result in source.results):

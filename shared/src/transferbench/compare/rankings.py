@@ -138,7 +138,7 @@ def _each_task_once(entries: Entries, references: Entries) -> tuple[Testbed, ...
     for testbed in sorted(entries, key=lambda testbed: testbed.budget):
         greatest[testbed.task_id] = testbed
     first: dict[Hashable, Testbed] = {}
-    for testbed in filter(greatest.values().__contains__, references):
+    for testbed in (t for t in references if greatest.get(t.task_id) == t):
         first.setdefault((entries[testbed].outcome, references[testbed].outcome), testbed)
     return tuple(first.values())
 
