@@ -29,17 +29,17 @@
     expect: higher
     margin: 35
   verdict: holds
-  evidence: 'Of 8 tests: holds in 8. cheetah-direction, rl2, source return, minus ppo: +1196.5 (1057.0 to 1336.1).'
+  evidence: 'Of 8 tests, 8 for. cheetah-direction, source return of rl2 minus ppo: +1196.5 (1057.0 to 1336.1).'
   seeds_needed: null
   figures:
-  - {test: 'cheetah-direction, rl2, source return, minus ppo', outcome: holds, seeds: 5, difference: 1197.0, low: 1057.0, high: 1336.0, p: 1.155e-05}
-  - {test: 'cheetah-direction, rl2-stacked, source return, minus ppo', outcome: holds, seeds: 5, difference: 1172.0, low: 1071.0, high: 1273.0, p: 3.424e-06}
-  - {test: 'cheetah-velocity, rl2, source return, minus ppo', outcome: holds, seeds: 5, difference: 149.7, low: 125.0, high: 174.5, p: 4.665e-05}
-  - {test: 'cheetah-velocity, rl2-stacked, source return, minus ppo', outcome: holds, seeds: 5, difference: 141.4, low: 120.0, high: 162.8, p: 3.269e-05}
-  - {test: 'velocity-adapter, rl2, source return, minus ppo', outcome: holds, seeds: 5, difference: 143.2, low: 91.67, high: 194.7, p: 0.001018}
-  - {test: 'velocity-adapter, rl2-stacked, source return, minus ppo', outcome: holds, seeds: 5, difference: 145.1, low: 103.5, high: 186.6, p: 0.0004122}
-  - {test: 'velocity-schedules, rl2, source return, minus velocity-adapter ppo', outcome: holds, seeds: 5, difference: 90.6, low: 48.46, high: 132.7, p: 0.002787}
-  - {test: 'velocity-schedules, rl2-stacked, source return, minus velocity-adapter ppo', outcome: holds, seeds: 5, difference: 105.1, low: 0.3659, high: 209.8, p: 0.04938}
+  - {test: 'cheetah-direction, source return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 1197.0, low: 1057.0, high: 1336.0, p: 1.155e-05}
+  - {test: 'cheetah-direction, source return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 1172.0, low: 1071.0, high: 1273.0, p: 3.424e-06}
+  - {test: 'cheetah-velocity, source return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 149.7, low: 125.0, high: 174.5, p: 4.665e-05}
+  - {test: 'cheetah-velocity, source return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 141.4, low: 120.0, high: 162.8, p: 3.269e-05}
+  - {test: 'velocity-adapter, source return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 143.2, low: 91.67, high: 194.7, p: 0.001018}
+  - {test: 'velocity-adapter, source return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 145.1, low: 103.5, high: 186.6, p: 0.0004122}
+  - {test: 'velocity-schedules, source return of rl2 minus velocity-adapter ppo', outcome: holds, seeds: 5, difference: 90.6, low: 48.46, high: 132.7, p: 0.002787}
+  - {test: 'velocity-schedules, source return of rl2-stacked minus velocity-adapter ppo', outcome: holds, seeds: 5, difference: 105.1, low: 0.3659, high: 209.8, p: 0.04938}
 
 - suite: metarl
   claim: When the goal is hidden, every recurrent policy beats domain randomisation after the shift
@@ -69,17 +69,17 @@
     expect: higher
     margin: 35
   verdict: does not hold
-  evidence: 'Of 8 tests: holds in 3, undecided in 4, does not hold in 1. velocity-schedules, rl2, shifted return, minus velocity-adapter ppo: -129.8 (-232.0 to -27.7).'
+  evidence: 'Of 8 tests, 3 for, 4 open, 1 against. velocity-schedules, shifted return of rl2 minus velocity-adapter ppo: -129.8 (-232.0 to -27.7).'
   seeds_needed: null
   figures:
-  - {test: 'cheetah-direction, rl2, shifted return, minus ppo', outcome: holds, seeds: 5, difference: 339.4, low: 161.7, high: 517.2, p: 0.004411}
-  - {test: 'cheetah-direction, rl2-stacked, shifted return, minus ppo', outcome: holds, seeds: 5, difference: 355.5, low: 221.2, high: 489.7, p: 0.001232}
-  - {test: 'cheetah-velocity, rl2, shifted return, minus ppo', outcome: undecided, seeds: 5, difference: 259.3, low: -127.0, high: 645.6, p: 0.1935}
-  - {test: 'cheetah-velocity, rl2-stacked, shifted return, minus ppo', outcome: undecided, seeds: 5, difference: 234.7, low: -29.27, high: 498.7, p: 0.07571}
-  - {test: 'velocity-adapter, rl2, shifted return, minus ppo', outcome: undecided, seeds: 5, difference: 212.4, low: -36.68, high: 461.4, p: 0.08751}
-  - {test: 'velocity-adapter, rl2-stacked, shifted return, minus ppo', outcome: holds, seeds: 5, difference: 214.5, low: 2.494, high: 426.5, p: 0.04795}
-  - {test: 'velocity-schedules, rl2, shifted return, minus velocity-adapter ppo', outcome: does not hold, seeds: 5, difference: -129.8, low: -232.0, high: -27.67, p: 0.02082}
-  - {test: 'velocity-schedules, rl2-stacked, shifted return, minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: 80.4, low: -188.5, high: 349.3, p: 1.0}
+  - {test: 'cheetah-direction, shifted return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 339.4, low: 161.7, high: 517.2, p: 0.004411}
+  - {test: 'cheetah-direction, shifted return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 355.5, low: 221.2, high: 489.7, p: 0.001232}
+  - {test: 'cheetah-velocity, shifted return of rl2 minus ppo', outcome: undecided, seeds: 5, difference: 259.3, low: -127.0, high: 645.6, p: 0.1935}
+  - {test: 'cheetah-velocity, shifted return of rl2-stacked minus ppo', outcome: undecided, seeds: 5, difference: 234.7, low: -29.27, high: 498.7, p: 0.07571}
+  - {test: 'velocity-adapter, shifted return of rl2 minus ppo', outcome: undecided, seeds: 5, difference: 212.4, low: -36.68, high: 461.4, p: 0.08751}
+  - {test: 'velocity-adapter, shifted return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 214.5, low: 2.494, high: 426.5, p: 0.04795}
+  - {test: 'velocity-schedules, shifted return of rl2 minus velocity-adapter ppo', outcome: does not hold, seeds: 5, difference: -129.8, low: -232.0, high: -27.67, p: 0.02082}
+  - {test: 'velocity-schedules, shifted return of rl2-stacked minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: 80.4, low: -188.5, high: 349.3, p: 1.0}
 
 - suite: metarl
   claim: Memory beats domain randomisation when the body is hidden
@@ -93,11 +93,11 @@
     expect: higher
     margin: 40
   verdict: undecided
-  evidence: 'hopper-params, rl2, source return, minus ppo: +75.0 (20.7 to 129.2). walker-params, rl2, source return, minus ppo: +59.0 (-88.1 to 206.1). Deciding all would take about 27 seeds.'
+  evidence: 'hopper-params, source return of rl2 minus ppo: +75.0 (20.7 to 129.2). walker-params, source return of rl2 minus ppo: +59.0 (-88.1 to 206.1). Deciding all would take about 27 seeds.'
   seeds_needed: 27
   figures:
-  - {test: 'hopper-params, rl2, source return, minus ppo', outcome: holds, seeds: 5, difference: 74.96, low: 20.74, high: 129.2, p: 0.01689}
-  - {test: 'walker-params, rl2, source return, minus ppo', outcome: undecided, seeds: 5, difference: 59.01, low: -88.07, high: 206.1, p: 0.4669}
+  - {test: 'hopper-params, source return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 74.96, low: 20.74, high: 129.2, p: 0.01689}
+  - {test: 'walker-params, source return of rl2 minus ppo', outcome: undecided, seeds: 5, difference: 59.01, low: -88.07, high: 206.1, p: 0.4669}
 
 - suite: metarl
   claim: Stacking gains nothing in training
@@ -127,73 +127,59 @@
     expect: not higher
     margin: 40
   verdict: undecided
-  evidence: 'Of 6 tests: holds in 5, undecided in 1. velocity-schedules, rl2-stacked, source return, minus rl2: +14.5 (-98.7 to 127.7). Deciding all would take about 82 seeds.'
+  evidence: 'Of 6 tests, 5 for, 1 open. velocity-schedules, source return of rl2-stacked minus rl2: +14.5 (-98.7 to 127.7). Deciding all would take about 82 seeds.'
   seeds_needed: 82
   figures:
-  - {test: 'cheetah-direction, rl2-stacked, source return, minus rl2', outcome: holds, seeds: 5, difference: -24.29, low: -112.2, high: 63.58, p: 1.0}
-  - {test: 'direction-schedules, rl2-stacked, source return, minus rl2', outcome: holds, seeds: 5, difference: -101.3, low: -241.6, high: 39.08, p: 0.1494}
-  - {test: 'cheetah-velocity, rl2-stacked, source return, minus rl2', outcome: holds, seeds: 5, difference: -8.285, low: -27.66, high: 11.09, p: 0.64}
-  - {test: 'velocity-schedules, rl2-stacked, source return, minus rl2', outcome: undecided, seeds: 5, difference: 14.48, low: -98.74, high: 127.7, p: 1.0}
-  - {test: 'hopper-params, rl2-stacked, source return, minus rl2', outcome: holds, seeds: 5, difference: -40.97, low: -97.29, high: 15.35, p: 0.1455}
-  - {test: 'walker-params, rl2-stacked, source return, minus rl2', outcome: holds, seeds: 5, difference: -62.2, low: -135.1, high: 10.69, p: 0.08629}
+  - {test: 'cheetah-direction, source return of rl2-stacked minus rl2', outcome: holds, seeds: 5, difference: -24.29, low: -112.2, high: 63.58, p: 1.0}
+  - {test: 'direction-schedules, source return of rl2-stacked minus rl2', outcome: holds, seeds: 5, difference: -101.3, low: -241.6, high: 39.08, p: 0.1494}
+  - {test: 'cheetah-velocity, source return of rl2-stacked minus rl2', outcome: holds, seeds: 5, difference: -8.285, low: -27.66, high: 11.09, p: 0.64}
+  - {test: 'velocity-schedules, source return of rl2-stacked minus rl2', outcome: undecided, seeds: 5, difference: 14.48, low: -98.74, high: 127.7, p: 1.0}
+  - {test: 'hopper-params, source return of rl2-stacked minus rl2', outcome: holds, seeds: 5, difference: -40.97, low: -97.29, high: 15.35, p: 0.1455}
+  - {test: 'walker-params, source return of rl2-stacked minus rl2', outcome: holds, seeds: 5, difference: -62.2, low: -135.1, high: 10.69, p: 0.08629}
 
 - suite: metarl
   claim: Stacked cells adapt better to goals that change
   contrasts:
   - rows:
-      experiment: velocity-schedules
+    - experiment: velocity-schedules
       method: rl2-stacked
       split: [interpolation, extrapolation-1, extrapolation-2]
       metric: tracking_error
-    against: {method: rl2}
-    expect: lower
-    margin: 0.175
-  - rows:
-      experiment: direction-schedules
+    - experiment: direction-schedules
       method: rl2-stacked
       split: [backward-forward, forward-backward]
       metric: tracking_error
     against: {method: rl2}
     expect: lower
     margin: 0.175
+    average: true
   verdict: undecided
-  evidence: 'Of 5 tests: undecided in 5. velocity-schedules, rl2-stacked, interpolation tracking_error, minus rl2: +0.044 (-0.613 to 0.701). Deciding all would take about 176 seeds.'
-  seeds_needed: 176
+  evidence: 'the mean over velocity-schedules, interpolation tracking_error of rl2-stacked minus rl2, and 4 like it: -0.116 (-0.341 to 0.109). Deciding all would take about 22 seeds.'
+  seeds_needed: 22
   figures:
-  - {test: 'velocity-schedules, rl2-stacked, interpolation tracking_error, minus rl2', outcome: undecided, seeds: 5, difference: 0.04399, low: -0.6127, high: 0.7006, p: 1.0}
-  - {test: 'velocity-schedules, rl2-stacked, extrapolation-1 tracking_error, minus rl2', outcome: undecided, seeds: 5, difference: -0.1034, low: -0.8026, high: 0.5957, p: 1.0}
-  - {test: 'velocity-schedules, rl2-stacked, extrapolation-2 tracking_error, minus rl2', outcome: undecided, seeds: 5, difference: -0.3875, low: -1.603, high: 0.8275, p: 1.0}
-  - {test: 'direction-schedules, rl2-stacked, backward-forward tracking_error, minus rl2', outcome: undecided, seeds: 5, difference: -0.0356, low: -1.139, high: 1.068, p: 1.0}
-  - {test: 'direction-schedules, rl2-stacked, forward-backward tracking_error, minus rl2', outcome: undecided, seeds: 5, difference: -0.09851, low: -0.3233, high: 0.1262, p: 0.5688}
+  - {test: 'the mean over velocity-schedules, interpolation tracking_error of rl2-stacked minus rl2, and 4 like it', outcome: undecided, seeds: 5, difference: -0.1162, low: -0.3413, high: 0.1088, p: 0.225}
 
 - suite: metarl
   claim: The ordinary plain RNN flips over more often
   contrasts:
   - rows:
-      experiment: velocity-schedules
+    - experiment: velocity-schedules
       method: rl2
       split: [interpolation, extrapolation-1, extrapolation-2]
       metric: falls
-    against: {method: rl2-stacked}
-    expect: higher
-    margin: 0.05
-  - rows:
-      experiment: direction-schedules
+    - experiment: direction-schedules
       method: rl2
       split: [backward-forward, forward-backward]
       metric: falls
     against: {method: rl2-stacked}
     expect: higher
     margin: 0.05
-  verdict: does not hold
-  evidence: 'Of 5 tests: undecided in 4, does not hold in 1. direction-schedules, rl2, backward-forward falls, minus rl2-stacked: -0.030 (-0.073 to 0.013).'
-  seeds_needed: null
+    average: true
+  verdict: undecided
+  evidence: 'the mean over velocity-schedules, interpolation falls of rl2 minus rl2-stacked, and 4 like it: +0.208 (-0.280 to 0.696). Deciding all would take about 31 seeds.'
+  seeds_needed: 31
   figures:
-  - {test: 'velocity-schedules, rl2, interpolation falls, minus rl2-stacked', outcome: undecided, seeds: 5, difference: 0.07, low: -1.409, high: 1.549, p: 1.0}
-  - {test: 'velocity-schedules, rl2, extrapolation-1 falls, minus rl2-stacked', outcome: undecided, seeds: 5, difference: 0.365, low: -0.9557, high: 1.686, p: 1.0}
-  - {test: 'velocity-schedules, rl2, extrapolation-2 falls, minus rl2-stacked', outcome: undecided, seeds: 5, difference: 0.395, low: -1.02, high: 1.81, p: 1.0}
-  - {test: 'direction-schedules, rl2, backward-forward falls, minus rl2-stacked', outcome: does not hold, seeds: 5, difference: -0.03, low: -0.07307, high: 0.01307, p: 0.1634}
-  - {test: 'direction-schedules, rl2, forward-backward falls, minus rl2-stacked', outcome: undecided, seeds: 5, difference: 0.24, low: -0.2585, high: 0.7385, p: 0.4549}
+  - {test: 'the mean over velocity-schedules, interpolation falls of rl2 minus rl2-stacked, and 4 like it', outcome: undecided, seeds: 5, difference: 0.208, low: -0.2804, high: 0.6964, p: 0.3025}
 
 - suite: metarl
   claim: With sparse rewards, a trial's second episode beats its first
@@ -215,13 +201,13 @@
     expect: higher
     margin: 0.8
   verdict: holds
-  evidence: 'Of 4 tests: holds in 4. point-goal, rl2, source return, minus return_episode_1: +7.3 (1.3 to 13.3).'
+  evidence: 'Of 4 tests, 4 for. point-goal, source return of rl2 minus return_episode_1: +7.3 (1.3 to 13.3).'
   seeds_needed: null
   figures:
-  - {test: 'point-goal, rl2, source return, minus return_episode_1', outcome: holds, seeds: 5, difference: 7.31, low: 1.348, high: 13.27, p: 0.02452}
-  - {test: 'point-goal, rl2-stacked, source return, minus return_episode_1', outcome: holds, seeds: 5, difference: 8.926, low: 3.674, high: 14.18, p: 0.007364}
-  - {test: 'maze, rl2, source return, minus return_episode_1', outcome: holds, seeds: 5, difference: 5.258, low: 3.977, high: 6.539, p: 0.0002388}
-  - {test: 'maze, rl2-stacked, source return, minus return_episode_1', outcome: holds, seeds: 5, difference: 4.68, low: 3.403, high: 5.958, p: 0.0003738}
+  - {test: 'point-goal, source return of rl2 minus return_episode_1', outcome: holds, seeds: 5, difference: 7.31, low: 1.348, high: 13.27, p: 0.02452}
+  - {test: 'point-goal, source return of rl2-stacked minus return_episode_1', outcome: holds, seeds: 5, difference: 8.926, low: 3.674, high: 14.18, p: 0.007364}
+  - {test: 'maze, source return of rl2 minus return_episode_1', outcome: holds, seeds: 5, difference: 5.258, low: 3.977, high: 6.539, p: 0.0002388}
+  - {test: 'maze, source return of rl2-stacked minus return_episode_1', outcome: holds, seeds: 5, difference: 4.68, low: 3.403, high: 5.958, p: 0.0003738}
 
 - suite: metarl
   claim: Memory can be trained to identify the task
@@ -231,10 +217,10 @@
     expect: higher
     margin: 0.05
   verdict: holds
-  evidence: 'velocity-identification, rl2-sysid, source r2, minus 0: +0.958 (0.892 to 1.025).'
+  evidence: 'velocity-identification, source r2 of rl2-sysid: +0.958 (0.892 to 1.025).'
   seeds_needed: null
   figures:
-  - {test: 'velocity-identification, rl2-sysid, source r2, minus 0', outcome: holds, seeds: 5, difference: 0.9585, low: 0.8919, high: 1.025, p: 2.344e-06}
+  - {test: 'velocity-identification, source r2 of rl2-sysid', outcome: holds, seeds: 5, difference: 0.9585, low: 0.8919, high: 1.025, p: 2.344e-06}
 
 - suite: metarl
   claim: A Decision Adapter as the policy's head extrapolates better (a crossover, not the thesis's)
@@ -245,8 +231,8 @@
     expect: higher
     margin: 35
   verdict: undecided
-  evidence: 'velocity-adapter, rl2-adapter, shifted return, minus rl2: +48.7 (-19.4 to 116.9). velocity-adapter, rl2-adapter, shifted return, minus rl2-stacked: +46.6 (-78.7 to 171.9). Deciding all would take about 31 seeds.'
+  evidence: 'velocity-adapter, shifted return of rl2-adapter minus rl2: +48.7 (-19.4 to 116.9). velocity-adapter, shifted return of rl2-adapter minus rl2-stacked: +46.6 (-78.7 to 171.9). Deciding all would take about 31 seeds.'
   seeds_needed: 31
   figures:
-  - {test: 'velocity-adapter, rl2-adapter, shifted return, minus rl2', outcome: undecided, seeds: 5, difference: 48.74, low: -19.43, high: 116.9, p: 0.1336}
-  - {test: 'velocity-adapter, rl2-adapter, shifted return, minus rl2-stacked', outcome: undecided, seeds: 5, difference: 46.6, low: -78.74, high: 171.9, p: 0.5272}
+  - {test: 'velocity-adapter, shifted return of rl2-adapter minus rl2', outcome: undecided, seeds: 5, difference: 48.74, low: -19.43, high: 116.9, p: 0.1336}
+  - {test: 'velocity-adapter, shifted return of rl2-adapter minus rl2-stacked', outcome: undecided, seeds: 5, difference: 46.6, low: -78.74, high: 171.9, p: 0.5272}

@@ -13,11 +13,11 @@
     expect: lower
     margin: 0.01
   verdict: holds
-  evidence: 'stsb-news, finetune, shifted pearson, minus source: -0.288 (-0.489 to -0.087). stsb-news-grid, finetune, shifted pearson, minus source: -0.404 (-0.505 to -0.304).'
+  evidence: 'stsb-news, shifted pearson of finetune minus source: -0.288 (-0.489 to -0.087). stsb-news-grid, shifted pearson of finetune minus source: -0.404 (-0.505 to -0.304).'
   seeds_needed: null
   figures:
-  - {test: 'stsb-news, finetune, shifted pearson, minus source', outcome: holds, seeds: 3, difference: -0.288, low: -0.489, high: -0.08706, p: 0.02481}
-  - {test: 'stsb-news-grid, finetune, shifted pearson, minus source', outcome: holds, seeds: 3, difference: -0.4045, low: -0.5046, high: -0.3044, p: 0.003172}
+  - {test: 'stsb-news, shifted pearson of finetune minus source', outcome: holds, seeds: 3, difference: -0.288, low: -0.489, high: -0.08706, p: 0.02481}
+  - {test: 'stsb-news-grid, shifted pearson of finetune minus source', outcome: holds, seeds: 3, difference: -0.4045, low: -0.5046, high: -0.3044, p: 0.003172}
 
 - suite: nlp
   claim: A Decision Adapter in the head helps on a held-out source (a crossover, not the thesis's)
@@ -27,10 +27,10 @@
     expect: higher
     margin: 0.01
   verdict: undecided
-  evidence: 'stsb-held-out, adapter, shifted pearson, minus finetune: +0.018 (-0.090 to 0.127). Deciding all would take about 47 seeds.'
+  evidence: 'stsb-held-out, shifted pearson of adapter minus finetune: +0.018 (-0.090 to 0.127). Deciding all would take about 47 seeds.'
   seeds_needed: 47
   figures:
-  - {test: 'stsb-held-out, adapter, shifted pearson, minus finetune', outcome: undecided, seeds: 3, difference: 0.01829, low: -0.09025, high: 0.1268, p: 0.5438}
+  - {test: 'stsb-held-out, shifted pearson of adapter minus finetune', outcome: undecided, seeds: 3, difference: 0.01829, low: -0.09025, high: 0.1268, p: 0.5438}
 
 - suite: nlp
   claim: MLM and task gradients oppose each other
@@ -44,11 +44,11 @@
     expect: lower
     margin: 0.05
   verdict: undecided
-  evidence: 'stsb-news, finetune, shifted cosine, minus 0: -0.028 (-0.155 to 0.100). sst2-imdb, finetune, shifted cosine, minus 0: -0.097 (-0.277 to 0.084). Deciding all would take about 19 seeds.'
+  evidence: 'stsb-news, shifted cosine of finetune: -0.028 (-0.155 to 0.100). sst2-imdb, shifted cosine of finetune: -0.097 (-0.277 to 0.084). Deciding all would take about 19 seeds.'
   seeds_needed: 19
   figures:
-  - {test: 'stsb-news, finetune, shifted cosine, minus 0', outcome: undecided, seeds: 3, difference: -0.02752, low: -0.155, high: 0.09999, p: 0.6248}
-  - {test: 'sst2-imdb, finetune, shifted cosine, minus 0', outcome: undecided, seeds: 3, difference: -0.09662, low: -0.2771, high: 0.08385, p: 0.1598}
+  - {test: 'stsb-news, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.02752, low: -0.155, high: 0.09999, p: 0.6248}
+  - {test: 'sst2-imdb, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.09662, low: -0.2771, high: 0.08385, p: 0.1598}
 
 - suite: nlp
   claim: Test-time training does not help an ordinary fine-tuned model
@@ -62,19 +62,19 @@
     expect: not higher
     margin: 0.01
   verdict: undecided
-  evidence: 'Of 10 tests: holds in 4, undecided in 6. amazon, ttt, shifted gain, minus 0: -0.007 (-0.081 to 0.066). Deciding all would take about 10 seeds.'
+  evidence: 'Of 10 tests, 4 for, 6 open. amazon, shifted gain of ttt: -0.007 (-0.081 to 0.066). Deciding all would take about 10 seeds.'
   seeds_needed: 10
   figures:
-  - {test: 'stsb-news, ttt, shifted gain, minus 0', outcome: holds, seeds: 3, difference: -0.0003054, low: -0.00578, high: 0.005169, p: 1.0}
-  - {test: 'sst2-imdb, ttt, shifted gain, minus 0', outcome: holds, seeds: 3, difference: 0.001, low: -0.007134, high: 0.009134, p: 1.0}
-  - {test: 'conll-wnut, ttt, shifted gain, minus 0', outcome: holds, seeds: 3, difference: -0.0004821, low: -0.004115, high: 0.003151, p: 1.0}
-  - {test: 'amazon, ttt, shifted gain, minus 0', outcome: undecided, seeds: 3, difference: -0.007436, low: -0.08124, high: 0.06637, p: 1.0}
-  - {test: 'stsb-news-grid, ttt, shifted gain, minus 0', outcome: undecided, seeds: 3, difference: -0.00888, low: -0.1141, high: 0.09632, p: 1.0}
-  - {test: 'stsb-captions-grid, ttt, shifted gain, minus 0', outcome: undecided, seeds: 3, difference: -0.003803, low: -0.03279, high: 0.02519, p: 1.0}
-  - {test: 'sst2-imdb-grid, ttt, shifted gain, minus 0', outcome: undecided, seeds: 3, difference: 0.0006667, low: -0.02282, high: 0.02415, p: 1.0}
-  - {test: 'conll-wnut-grid, ttt, shifted gain, minus 0', outcome: undecided, seeds: 3, difference: 0.0008938, low: -0.01971, high: 0.0215, p: 1.0}
-  - {test: 'amazon-grid, ttt, shifted gain, minus 0', outcome: undecided, seeds: 3, difference: -0.002126, low: -0.01809, high: 0.01383, p: 1.0}
-  - {test: 'pos-grid, ttt, shifted gain, minus 0', outcome: holds, seeds: 3, difference: -4.229e-05, low: -0.004339, high: 0.004254, p: 1.0}
+  - {test: 'stsb-news, shifted gain of ttt', outcome: holds, seeds: 3, difference: -0.0003054, low: -0.00578, high: 0.005169, p: 1.0}
+  - {test: 'sst2-imdb, shifted gain of ttt', outcome: holds, seeds: 3, difference: 0.001, low: -0.007134, high: 0.009134, p: 1.0}
+  - {test: 'conll-wnut, shifted gain of ttt', outcome: holds, seeds: 3, difference: -0.0004821, low: -0.004115, high: 0.003151, p: 1.0}
+  - {test: 'amazon, shifted gain of ttt', outcome: undecided, seeds: 3, difference: -0.007436, low: -0.08124, high: 0.06637, p: 1.0}
+  - {test: 'stsb-news-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: -0.00888, low: -0.1141, high: 0.09632, p: 1.0}
+  - {test: 'stsb-captions-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: -0.003803, low: -0.03279, high: 0.02519, p: 1.0}
+  - {test: 'sst2-imdb-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: 0.0006667, low: -0.02282, high: 0.02415, p: 1.0}
+  - {test: 'conll-wnut-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: 0.0008938, low: -0.01971, high: 0.0215, p: 1.0}
+  - {test: 'amazon-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: -0.002126, low: -0.01809, high: 0.01383, p: 1.0}
+  - {test: 'pos-grid, shifted gain of ttt', outcome: holds, seeds: 3, difference: -4.229e-05, low: -0.004339, high: 0.004254, p: 1.0}
 
 - suite: nlp
   claim: Aligned training does no harm to the task
@@ -104,15 +104,15 @@
     expect: not lower
     margin: 0.01
   verdict: undecided
-  evidence: 'Of 6 tests: undecided in 4, holds in 2. stsb-news-grid, aligned, source pearson, minus finetune: -0.005 (-0.143 to 0.132). Deciding all would take about 199 seeds.'
+  evidence: 'Of 6 tests, 4 open, 2 for. stsb-news-grid, source pearson of aligned minus finetune: -0.005 (-0.143 to 0.132). Deciding all would take about 199 seeds.'
   seeds_needed: 199
   figures:
-  - {test: 'stsb-news-grid, aligned, source pearson, minus finetune', outcome: undecided, seeds: 3, difference: -0.005461, low: -0.1434, high: 0.1325, p: 1.0}
-  - {test: 'stsb-captions-grid, aligned, source pearson, minus finetune', outcome: holds, seeds: 3, difference: 0.006341, low: -0.008857, high: 0.02154, p: 0.2713}
-  - {test: 'sst2-imdb-grid, aligned, source accuracy, minus finetune', outcome: undecided, seeds: 3, difference: -0.002676, low: -0.0318, high: 0.02645, p: 1.0}
-  - {test: 'pos-grid, aligned, source accuracy, minus finetune', outcome: holds, seeds: 3, difference: -0.006024, low: -0.009384, high: -0.002665, p: 0.01568}
-  - {test: 'conll-wnut-grid, aligned, source f1, minus finetune', outcome: undecided, seeds: 3, difference: -0.01439, low: -0.03639, high: 0.007605, p: 0.1149}
-  - {test: 'amazon-grid, aligned, source mean_recall, minus finetune', outcome: undecided, seeds: 3, difference: -0.02735, low: -0.4791, high: 0.4244, p: 1.0}
+  - {test: 'stsb-news-grid, source pearson of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.005461, low: -0.1434, high: 0.1325, p: 1.0}
+  - {test: 'stsb-captions-grid, source pearson of aligned minus finetune', outcome: holds, seeds: 3, difference: 0.006341, low: -0.008857, high: 0.02154, p: 0.2713}
+  - {test: 'sst2-imdb-grid, source accuracy of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.002676, low: -0.0318, high: 0.02645, p: 1.0}
+  - {test: 'pos-grid, source accuracy of aligned minus finetune', outcome: holds, seeds: 3, difference: -0.006024, low: -0.009384, high: -0.002665, p: 0.01568}
+  - {test: 'conll-wnut-grid, source f1 of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.01439, low: -0.03639, high: 0.007605, p: 0.1149}
+  - {test: 'amazon-grid, source mean_recall of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.02735, low: -0.4791, high: 0.4244, p: 1.0}
 
 - suite: nlp
   claim: Alignment makes test-time training help on some shift (the hypothesis that the thesis never ran)
@@ -127,15 +127,15 @@
     margin: 0.01
     at_least: 1
   verdict: undecided
-  evidence: 'Of 6 tests: undecided in 6. stsb-news-grid, aligned-ttt, shifted gain, minus 0: -0.008 (-0.134 to 0.117). Deciding all would take about 58 seeds.'
+  evidence: 'Of 6 tests, 6 open. stsb-news-grid, shifted gain of aligned-ttt: -0.008 (-0.134 to 0.117). Deciding all would take about 58 seeds.'
   seeds_needed: 58
   figures:
-  - {test: 'stsb-news-grid, aligned-ttt, shifted gain, minus 0', outcome: undecided, seeds: 3, difference: -0.008085, low: -0.1335, high: 0.1173, p: 1.0}
-  - {test: 'stsb-captions-grid, aligned-ttt, shifted gain, minus 0', outcome: undecided, seeds: 3, difference: 0.007784, low: -0.02845, high: 0.04401, p: 0.8657}
-  - {test: 'sst2-imdb-grid, aligned-ttt, shifted gain, minus 0', outcome: undecided, seeds: 3, difference: 0.03367, low: -0.06852, high: 0.1358, p: 0.4182}
-  - {test: 'conll-wnut-grid, aligned-ttt, shifted gain, minus 0', outcome: undecided, seeds: 3, difference: 0.003761, low: -0.01884, high: 0.02637, p: 1.0}
-  - {test: 'amazon-grid, aligned-ttt, shifted gain, minus 0', outcome: undecided, seeds: 3, difference: 0.0211, low: -0.2597, high: 0.3019, p: 1.0}
-  - {test: 'pos-grid, aligned-ttt, shifted gain, minus 0', outcome: undecided, seeds: 3, difference: 0.004525, low: -0.009796, high: 0.01885, p: 0.4508}
+  - {test: 'stsb-news-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: -0.008085, low: -0.1335, high: 0.1173, p: 1.0}
+  - {test: 'stsb-captions-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.007784, low: -0.02845, high: 0.04401, p: 0.8657}
+  - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.03367, low: -0.06852, high: 0.1358, p: 0.4182}
+  - {test: 'conll-wnut-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.003761, low: -0.01884, high: 0.02637, p: 1.0}
+  - {test: 'amazon-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.0211, low: -0.2597, high: 0.3019, p: 1.0}
+  - {test: 'pos-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.004525, low: -0.009796, high: 0.01885, p: 0.4508}
 
 - suite: nlp
   claim: One recipe, chosen without target labels, gains on two shifts and harms none (this project's aim)
@@ -160,18 +160,18 @@
     expect: not lower
     margin: 0.005
   verdict: undecided
-  evidence: 'Of 12 tests: undecided in 4, does not hold in 4, holds in 4. stsb-news-grid, averaged masked_views=0, shifted gain, minus 0: -0.006 (-0.060 to 0.047). Deciding all would take about 17 seeds.'
+  evidence: 'Of 12 tests, 4 open, 4 against, 4 for. stsb-news-grid, shifted gain of averaged masked_views=0: -0.006 (-0.060 to 0.047). Deciding all would take about 17 seeds.'
   seeds_needed: 17
   figures:
-  - {test: 'stsb-news-grid, averaged masked_views=0, shifted gain, minus 0', outcome: undecided, seeds: 3, difference: -0.006457, low: -0.05994, high: 0.04702, p: 1.0}
-  - {test: 'stsb-captions-grid, averaged masked_views=0, shifted gain, minus 0', outcome: undecided, seeds: 3, difference: 0.004504, low: -0.04249, high: 0.0515, p: 1.0}
-  - {test: 'sst2-imdb-grid, averaged masked_views=0, shifted gain, minus 0', outcome: does not hold, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
-  - {test: 'conll-wnut-grid, averaged masked_views=0, shifted gain, minus 0', outcome: does not hold, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
-  - {test: 'amazon-grid, averaged masked_views=0, shifted gain, minus 0', outcome: does not hold, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
-  - {test: 'pos-grid, averaged masked_views=0, shifted gain, minus 0', outcome: does not hold, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
-  - {test: 'stsb-news-grid, averaged masked_views=0, shifted gain, minus 0', outcome: undecided, seeds: 3, difference: -0.006457, low: -0.05994, high: 0.04702, p: 1.0}
-  - {test: 'stsb-captions-grid, averaged masked_views=0, shifted gain, minus 0', outcome: undecided, seeds: 3, difference: 0.004504, low: -0.04249, high: 0.0515, p: 1.0}
-  - {test: 'sst2-imdb-grid, averaged masked_views=0, shifted gain, minus 0', outcome: holds, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
-  - {test: 'conll-wnut-grid, averaged masked_views=0, shifted gain, minus 0', outcome: holds, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
-  - {test: 'amazon-grid, averaged masked_views=0, shifted gain, minus 0', outcome: holds, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
-  - {test: 'pos-grid, averaged masked_views=0, shifted gain, minus 0', outcome: holds, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
+  - {test: 'stsb-news-grid, shifted gain of averaged masked_views=0', outcome: undecided, seeds: 3, difference: -0.006457, low: -0.05994, high: 0.04702, p: 1.0}
+  - {test: 'stsb-captions-grid, shifted gain of averaged masked_views=0', outcome: undecided, seeds: 3, difference: 0.004504, low: -0.04249, high: 0.0515, p: 1.0}
+  - {test: 'sst2-imdb-grid, shifted gain of averaged masked_views=0', outcome: does not hold, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
+  - {test: 'conll-wnut-grid, shifted gain of averaged masked_views=0', outcome: does not hold, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
+  - {test: 'amazon-grid, shifted gain of averaged masked_views=0', outcome: does not hold, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
+  - {test: 'pos-grid, shifted gain of averaged masked_views=0', outcome: does not hold, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
+  - {test: 'stsb-news-grid, shifted gain of averaged masked_views=0', outcome: undecided, seeds: 3, difference: -0.006457, low: -0.05994, high: 0.04702, p: 1.0}
+  - {test: 'stsb-captions-grid, shifted gain of averaged masked_views=0', outcome: undecided, seeds: 3, difference: 0.004504, low: -0.04249, high: 0.0515, p: 1.0}
+  - {test: 'sst2-imdb-grid, shifted gain of averaged masked_views=0', outcome: holds, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
+  - {test: 'conll-wnut-grid, shifted gain of averaged masked_views=0', outcome: holds, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
+  - {test: 'amazon-grid, shifted gain of averaged masked_views=0', outcome: holds, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
+  - {test: 'pos-grid, shifted gain of averaged masked_views=0', outcome: holds, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}

@@ -10,13 +10,13 @@
     expect: lower
     margin: 10
   verdict: holds
-  evidence: 'Of 4 tests: holds in 4. ode-1d, unaware, source aer, minus concat: -151.8 (-209.8 to -93.8).'
+  evidence: 'Of 4 tests, 4 for. ode-1d, source aer of unaware minus concat: -151.8 (-209.8 to -93.8).'
   seeds_needed: null
   figures:
-  - {test: 'ode-1d, unaware, source aer, minus concat', outcome: holds, seeds: 5, difference: -151.8, low: -209.8, high: -93.82, p: 0.0014}
-  - {test: 'ode-1d, unaware, source aer, minus cgate', outcome: holds, seeds: 5, difference: -151.5, low: -209.4, high: -93.65, p: 0.001399}
-  - {test: 'ode-1d, unaware, source aer, minus flap', outcome: holds, seeds: 5, difference: -151.1, low: -209.0, high: -93.19, p: 0.001418}
-  - {test: 'ode-1d, unaware, source aer, minus adapter', outcome: holds, seeds: 5, difference: -151.6, low: -209.5, high: -93.64, p: 0.001403}
+  - {test: 'ode-1d, source aer of unaware minus concat', outcome: holds, seeds: 5, difference: -151.8, low: -209.8, high: -93.82, p: 0.0014}
+  - {test: 'ode-1d, source aer of unaware minus cgate', outcome: holds, seeds: 5, difference: -151.5, low: -209.4, high: -93.65, p: 0.001399}
+  - {test: 'ode-1d, source aer of unaware minus flap', outcome: holds, seeds: 5, difference: -151.1, low: -209.0, high: -93.19, p: 0.001418}
+  - {test: 'ode-1d, source aer of unaware minus adapter', outcome: holds, seeds: 5, difference: -151.6, low: -209.5, high: -93.64, p: 0.001403}
 
 - suite: rl
   claim: The adapter generalises better than concatenation, cGate and FLAP
@@ -27,12 +27,12 @@
     expect: higher
     margin: 10
   verdict: holds
-  evidence: 'ode-1d, adapter, all aer, minus concat: +60.5 (31.8 to 89.1). ode-1d, adapter, all aer, minus cgate: +72.1 (59.4 to 84.9). ode-1d, adapter, all aer, minus flap: +51.1 (20.3 to 82.0).'
+  evidence: 'ode-1d, all aer of adapter minus concat: +60.5 (31.8 to 89.1). ode-1d, all aer of adapter minus cgate: +72.1 (59.4 to 84.9). ode-1d, all aer of adapter minus flap: +51.1 (20.3 to 82.0).'
   seeds_needed: null
   figures:
-  - {test: 'ode-1d, adapter, all aer, minus concat', outcome: holds, seeds: 5, difference: 60.45, low: 31.81, high: 89.1, p: 0.00336}
-  - {test: 'ode-1d, adapter, all aer, minus cgate', outcome: holds, seeds: 5, difference: 72.15, low: 59.37, high: 84.92, p: 7.09e-05}
-  - {test: 'ode-1d, adapter, all aer, minus flap', outcome: holds, seeds: 5, difference: 51.14, low: 20.31, high: 81.97, p: 0.008332}
+  - {test: 'ode-1d, all aer of adapter minus concat', outcome: holds, seeds: 5, difference: 60.45, low: 31.81, high: 89.1, p: 0.00336}
+  - {test: 'ode-1d, all aer of adapter minus cgate', outcome: holds, seeds: 5, difference: 72.15, low: 59.37, high: 84.92, p: 7.09e-05}
+  - {test: 'ode-1d, all aer of adapter minus flap', outcome: holds, seeds: 5, difference: 51.14, low: 20.31, high: 81.97, p: 0.008332}
 
 - suite: rl
   claim: The adapter extrapolates best
@@ -43,12 +43,12 @@
     expect: higher
     margin: 10
   verdict: undecided
-  evidence: 'ode-1d, adapter, extrapolation aer, minus concat: +79.1 (8.9 to 149.3). ode-1d, adapter, extrapolation aer, minus cgate: +152.4 (119.0 to 185.7). ode-1d, adapter, extrapolation aer, minus flap: +68.0 (-16.0 to 152.0). Deciding all would take about 8 seeds.'
+  evidence: 'ode-1d, extrapolation aer of adapter minus concat: +79.1 (8.9 to 149.3). ode-1d, extrapolation aer of adapter minus cgate: +152.4 (119.0 to 185.7). ode-1d, extrapolation aer of adapter minus flap: +68.0 (-16.0 to 152.0). Deciding all would take about 8 seeds.'
   seeds_needed: 8
   figures:
-  - {test: 'ode-1d, adapter, extrapolation aer, minus concat', outcome: holds, seeds: 5, difference: 79.12, low: 8.935, high: 149.3, p: 0.03335}
-  - {test: 'ode-1d, adapter, extrapolation aer, minus cgate', outcome: holds, seeds: 5, difference: 152.4, low: 119.0, high: 185.7, p: 0.0001647}
-  - {test: 'ode-1d, adapter, extrapolation aer, minus flap', outcome: undecided, seeds: 5, difference: 67.95, low: -16.04, high: 152.0, p: 0.0983}
+  - {test: 'ode-1d, extrapolation aer of adapter minus concat', outcome: holds, seeds: 5, difference: 79.12, low: 8.935, high: 149.3, p: 0.03335}
+  - {test: 'ode-1d, extrapolation aer of adapter minus cgate', outcome: holds, seeds: 5, difference: 152.4, low: 119.0, high: 185.7, p: 0.0001647}
+  - {test: 'ode-1d, extrapolation aer of adapter minus flap', outcome: undecided, seeds: 5, difference: 67.95, low: -16.04, high: 152.0, p: 0.0983}
 
 - suite: rl
   claim: The adapter reaches about 190 on ode-1d
@@ -58,10 +58,10 @@
     expect: equal
     margin: 10
   verdict: holds
-  evidence: 'ode-1d (paper), adapter, all aer, minus 190: +0.484 (-5.686 to 6.653).'
+  evidence: 'ode-1d (paper), all aer of adapter minus 190: +0.5 (-5.7 to 6.7).'
   seeds_needed: null
   figures:
-  - {test: 'ode-1d (paper), adapter, all aer, minus 190', outcome: holds, seeds: 6, difference: 0.4838, low: -5.686, high: 6.653, p: 0.8482}
+  - {test: 'ode-1d (paper), all aer of adapter minus 190', outcome: holds, seeds: 6, difference: 0.4838, low: -5.686, high: 6.653, p: 0.8482}
 
 - suite: rl
   claim: The adapter leads concatenation on ode-2d, at about 160
@@ -75,11 +75,11 @@
     expect: equal
     margin: 10
   verdict: undecided
-  evidence: 'ode-2d, adapter, all aer, minus concat: +28.7 (-8.4 to 65.8). ode-2d, adapter, all aer, minus 160: -7.7 (-34.1 to 18.8). Deciding all would take about 504 seeds.'
+  evidence: 'ode-2d, all aer of adapter minus concat: +28.7 (-8.4 to 65.8). ode-2d, all aer of adapter minus 160: -7.7 (-34.1 to 18.8). Deciding all would take about 504 seeds.'
   seeds_needed: 504
   figures:
-  - {test: 'ode-2d, adapter, all aer, minus concat', outcome: undecided, seeds: 5, difference: 28.73, low: -8.35, high: 65.8, p: 0.1073}
-  - {test: 'ode-2d, adapter, all aer, minus 160', outcome: undecided, seeds: 5, difference: -7.671, low: -34.11, high: 18.77, p: 0.7358}
+  - {test: 'ode-2d, all aer of adapter minus concat', outcome: undecided, seeds: 5, difference: 28.73, low: -8.35, high: 65.8, p: 0.1073}
+  - {test: 'ode-2d, all aer of adapter minus 160', outcome: undecided, seeds: 5, difference: -7.671, low: -34.11, high: 18.77, p: 0.7358}
 
 - suite: rl
   claim: The adapter resists distractors better than cGate
@@ -89,10 +89,10 @@
     expect: higher
     margin: 25
   verdict: holds
-  evidence: 'cartpole-distractors, adapter distractors=100, all aer, minus cgate: +160.1 (74.4 to 245.8).'
+  evidence: 'cartpole-distractors, all aer of adapter distractors=100 minus cgate: +160.1 (74.4 to 245.8).'
   seeds_needed: null
   figures:
-  - {test: 'cartpole-distractors, adapter distractors=100, all aer, minus cgate', outcome: holds, seeds: 5, difference: 160.1, low: 74.41, high: 245.8, p: 0.006571}
+  - {test: 'cartpole-distractors, all aer of adapter distractors=100 minus cgate', outcome: holds, seeds: 5, difference: 160.1, low: 74.41, high: 245.8, p: 0.006571}
 
 - suite: rl
   claim: The adapter resists distractors better than concatenation
@@ -102,10 +102,10 @@
     expect: higher
     margin: 25
   verdict: undecided
-  evidence: 'cartpole-distractors, adapter distractors=100, all aer, minus concat: +47.2 (-10.2 to 104.7). Deciding all would take about 10 seeds.'
+  evidence: 'cartpole-distractors, all aer of adapter distractors=100 minus concat: +47.2 (-10.2 to 104.7). Deciding all would take about 10 seeds.'
   seeds_needed: 10
   figures:
-  - {test: 'cartpole-distractors, adapter distractors=100, all aer, minus concat', outcome: undecided, seeds: 5, difference: 47.24, low: -10.23, high: 104.7, p: 0.08458}
+  - {test: 'cartpole-distractors, all aer of adapter distractors=100 minus concat', outcome: undecided, seeds: 5, difference: 47.24, low: -10.23, high: 104.7, p: 0.08458}
 
 - suite: rl
   claim: The adapter leads on Ant, and cGate and FLAP fail on ode-2d
@@ -124,10 +124,10 @@
     expect: lower
     margin: 10
   verdict: not tested
-  evidence: 'Of 4 tests: not tested in 4. ant, adapter, all aer, minus unaware: no rows.'
+  evidence: 'Of 4 tests, 4 not run. ant, all aer of adapter minus unaware: no rows.'
   seeds_needed: null
   figures:
-  - {test: 'ant, adapter, all aer, minus unaware', outcome: not tested}
-  - {test: 'ant, adapter, all aer, minus concat', outcome: not tested}
-  - {test: 'ode-2d, cgate, shifted aer, minus concat', outcome: not tested}
-  - {test: 'ode-2d, flap, shifted aer, minus concat', outcome: not tested}
+  - {test: 'ant, all aer of adapter minus unaware', outcome: not tested}
+  - {test: 'ant, all aer of adapter minus concat', outcome: not tested}
+  - {test: 'ode-2d, shifted aer of cgate minus concat', outcome: not tested}
+  - {test: 'ode-2d, shifted aer of flap minus concat', outcome: not tested}

@@ -14,7 +14,8 @@ from transferbench.configs import setting_name
 from transferbench.execution.sweep import sweep
 from transferbench.planning.request import Request
 from transferbench.registry import Plugin, discover
-from transferbench.report.results import COLUMNS, load_results
+from transferbench.report.results import load_results
+from transferbench.report.sources import as_frame
 
 
 def run(
@@ -53,8 +54,7 @@ def run(
     results = [result for result in load_results(store) if result.folder in folders]
     if errors := [result.error for result in results if result.error]:
         warnings.warn(f"{len(errors)} of {len(results)} runs failed: {errors[0]}", stacklevel=2)
-    rows = [row for result in results for row in result.rows()]
-    return pandas.DataFrame(rows, columns=list(COLUMNS)).astype({"value": float})
+    return as_frame(results)
 
 
 def _plain(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields, replace
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ COMPUTED_KEYS = ("verdict", "evidence", "seeds_needed", "figures")
 
 
 _EXPECTATIONS = ("higher", "lower", "equal", "not higher", "not lower")
-_MOST_TESTS = 1000
+_MOST_TERMS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,27 +29,34 @@ class Rows:
     metric: str
 
 
-class Test(NamedTuple):
-    """That `rows` are as expected, beside other rows or a fixed value."""
+class Term(NamedTuple):
+    """A difference: of `rows`, and other rows or a fixed value."""
 
     rows: Rows
     against: Rows | float
+
+    def __str__(self) -> str:
+        rows, labels = self.rows, asdict(self.rows)
+        if isinstance(self.against, float):
+            other = f"{self.against:g}"
+        else:
+            other = " ".join(v for name, v in asdict(self.against).items() if v != labels[name])
+        name = f"{rows.method} {rows.variant}".strip()
+        where = rows.experiment + ("" if rows.preset == Rows.preset else f" ({rows.preset})")
+        minus = "" if self.against == 0 else f" minus {other or 'the default variant'}"
+        return f"{where}, {rows.split} {rows.metric} of {name}{minus}"
+
+
+class Test(NamedTuple):
+    """That the mean of `terms` is as expected. It has several only where a contrast averages."""
+
+    terms: tuple[Term, ...]
     expect: str
     margin: float | None
 
     def __str__(self) -> str:
-        labels = asdict(self.rows)
-        other = (
-            f"{self.against:g}"
-            if isinstance(self.against, float)
-            else " ".join(
-                value for name, value in asdict(self.against).items() if value != labels[name]
-            )
-        )
-        rows = self.rows
-        name = f"{rows.method} {rows.variant}".strip()
-        where = rows.experiment + ("" if rows.preset == Rows.preset else f" ({rows.preset})")
-        return f"{where}, {name}, {rows.split} {rows.metric}, minus {other}"
+        first, *others = self.terms
+        return f"the mean over {first}, and {len(others)} like it" if others else str(first)
 
 
 class Contrast(NamedTuple):
@@ -86,33 +93,38 @@ def read_claims(path: Path) -> list[Claim]:
 
 
 def _contrast(entry: Any) -> Contrast:
-    _check_keys(entry, ("rows", "against", "expect"), ("margin", "at_least"))
-    expect, margin, against = str(entry["expect"]), entry.get("margin"), entry["against"]
+    _check_keys(entry, ("rows", "against", "expect"), ("margin", "at_least", "average"))
+    expect, margin = str(entry["expect"]), entry.get("margin")
     if expect not in _EXPECTATIONS:
         raise unknown("expectation", expect, _EXPECTATIONS)
     if not (_is_number(margin) and margin > 0) and (margin is not None or expect == "equal"):
         raise UsageError(f"the margin must be a number above 0, not {margin!r}.")
-    labels = tuple(field.name for field in fields(Rows))
-    _check_keys(entry["rows"], ("experiment", "method", "split", "metric"), labels)
-    if not _is_number(against):
-        _check_keys(against, (), labels)
-    tests = []
-    for chosen in _combinations(entry["rows"]):
-        rows = Rows(**chosen)
-        others: list[Rows | float] = (
-            [float(against)]
-            if _is_number(against)
-            else [replace(rows, **changes) for changes in _combinations(against)]
-        )
-        if rows in others:
-            raise UsageError("`against` must differ from `rows` in some label.")
-        tests += [Test(rows, other, expect, margin) for other in others]
-        if len(tests) > _MOST_TESTS:
-            raise UsageError(f"a contrast may stand for at most {_MOST_TESTS:,} tests.")
+    if not isinstance(average := entry.get("average", False), bool):
+        raise UsageError(f"average must be true or false, not {average!r}.")
+    terms = (term for rows in _listed(entry["rows"]) for term in _terms(rows, entry["against"]))
+    if len(listed := list(islice(terms, _MOST_TERMS + 1))) > _MOST_TERMS:
+        raise UsageError(f"a contrast may stand for at most {_MOST_TERMS:,} differences.")
+    groups = [tuple(listed)] if average else [(term,) for term in dict.fromkeys(listed)]
+    tests = [Test(group, expect, margin) for group in groups]
     at_least = entry.get("at_least", len(tests))
     if at_least not in range(1, len(tests) + 1):
         raise UsageError(f"at_least must be from 1 to {len(tests)}, not {at_least!r}.")
     return Contrast(tests, at_least)
+
+
+def _terms(stated: Any, against: Any) -> Iterator[Term]:
+    """`against` is a number, or the labels in which the other rows differ."""
+    labels = tuple(field.name for field in fields(Rows))
+    _check_keys(stated, ("experiment", "method", "split", "metric"), labels)
+    for rows in (Rows(**chosen) for chosen in _combinations(stated)):
+        if _is_number(against):
+            yield Term(rows, float(against))
+            continue
+        _check_keys(against, (), labels)
+        for changes in _combinations(against):
+            if (other := replace(rows, **changes)) == rows:
+                raise UsageError("`against` must differ from `rows` in some label.")
+            yield Term(rows, other)
 
 
 def _combinations(labels: dict[str, Any]) -> Iterator[dict[str, str]]:

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
+from typing import get_args
 
 from transferbench.compare.contenders import Contender, Pool, Testbed, closest_baselines
-from transferbench.compare.differences import Finding, judge_together
+from transferbench.compare.differences import Finding, Verdict, judge_together
 from transferbench.compare.inputs import Inputs
 from transferbench.compare.rankings import Contest, Ranking, rank, reference
 from transferbench.errors import unknown
@@ -40,11 +41,15 @@ class Comparison:
         """A sentence for each ranking."""
         lines = []
         for ranking in self.rankings:
-            verdicts: dict[str, list[str]] = defaultdict(list)
+            verdicts: dict[str, list[str]] = {verdict: [] for verdict in get_args(Verdict)}
             for name, contest in ranking.challengers.items():
                 finding = self.findings[contest]
                 verdicts[finding.verdict].append(f"{name} ({finding.difference.value:+z.2f})")
-            parts = (f"{key.capitalize()}: {', '.join(names)}." for key, names in verdicts.items())
+            parts = (
+                f"{key.capitalize()}: {', '.join(names)}."
+                for key, names in verdicts.items()
+                if names
+            )
             lines.append(f"{ranking.title}, against {ranking.against}. {' '.join(parts)}")
         return lines
 

@@ -141,11 +141,6 @@ def judge_together(differences: Sequence[tuple[Difference, float | None]]) -> li
     return [Finding(difference, margin, comparisons) for difference, margin in differences]
 
 
-def mean_score(samples: Sequence[Sample]) -> Difference:
-    """The mean over tasks, given a sample for each."""
-    return _weighted_sum([(1 / len(samples), sample) for sample in samples])
-
-
 def mean_difference(pairs: Sequence[tuple[Sample, Sample]]) -> Difference:
     """The mean over tasks of the first sample less the second, given such a pair for each.
 

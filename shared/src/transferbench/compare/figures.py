@@ -2,10 +2,12 @@
 
 import math
 import textwrap
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.transforms import blended_transform_factory
 
 from transferbench.compare.aggregates import profile, strata
 from transferbench.compare.comparison import Comparison
@@ -28,20 +30,12 @@ def overview(comparison: Comparison, rankings: list[Ranking] | None = None) -> l
     with drawing("Gain after the shift", pictures, 1.1 + 0.2 * rows, width=7) as axes:
         left, right = _limits(findings)
         row, ticks, across = 0.0, {}, axes.get_yaxis_transform()
+        page_wide = blended_transform_factory(axes.figure.transSubfigure, axes.transData)
         for ranking in rankings:
             heading = f"{_short_title(ranking)}, against {ranking.against}"
             backing = {"color": "white", "pad": 1}
-            axes.text(
-                0.01,
-                row,
-                heading,
-                transform=across,
-                va="center",
-                weight="bold",
-                size=8,
-                bbox=backing,
-                clip_on=True,
-            )
+            style: dict[str, Any] = {"va": "center", "weight": "bold", "size": 8, "bbox": backing}
+            axes.text(0.01, row, heading, transform=page_wide, in_layout=False, **style)
             for name, contest in ranking.challengers.items():
                 row += 1
                 ticks[row], finding = (
@@ -66,6 +60,8 @@ def overview(comparison: Comparison, rankings: list[Ranking] | None = None) -> l
             "grey band: differences too small to matter"
         )
         axes.grid(False, axis="y")
+        axes.spines.left.set_visible(False)
+        axes.tick_params("y", length=0)
     return pictures
 
 

@@ -1,8 +1,10 @@
 """Computes the verdict on each claim from the rows that it names."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +15,6 @@ from transferbench.compare.differences import (
     Sample,
     judge_together,
     mean_difference,
-    mean_score,
 )
 from transferbench.errors import UsageError
 from transferbench.report.results import Result
@@ -21,6 +22,13 @@ from transferbench.storage.store import DONE
 
 Outcome = Literal["holds", "does not hold", "undecided", "not tested"]
 
+_RUN_LABELS = ("experiment", "preset", "method", "variant")
+_TALLIED = {
+    "holds": "for",
+    "does not hold": "against",
+    "undecided": "open",
+    "not tested": "not run",
+}
 _MOST_QUOTED = 3
 
 
@@ -70,8 +78,10 @@ class Judgement:
         outcomes, sentences = self.outcomes, []
         quoted = list(outcomes)
         if len(outcomes) > _MOST_QUOTED:
-            tally = ", ".join(f"{key} in {n}" for key, n in Counter(outcomes.values()).items())
-            sentences.append(f"Of {len(outcomes)} tests: {tally}")
+            tally = ", ".join(
+                f"{n} {_TALLIED[key]}" for key, n in Counter(outcomes.values()).items()
+            )
+            sentences.append(f"Of {len(outcomes)} tests, {tally}")
             deciding = [test for test in outcomes if outcomes[test] == self.verdict]
             quoted = (deciding or quoted)[:1]
         sentences += [f"{test}: {_figure(self.findings.get(test))}" for test in quoted]
@@ -113,21 +123,26 @@ def judge_claims(path: Path, results: list[Result]) -> list[Judgement]:
 
 
 def _difference(test: Test, results: list[Result]) -> Difference | None:
-    runs, sample = _select(test.rows, results)
-    if isinstance(test.against, float):
-        return mean_score([sample.scaled(test.against, 1)]) if sample.scores else None
-    other_runs, other = _select(test.against, results)
-    if not (sample.scores and other.scores):
-        return None
-    if len({(run.task_id, run.config["budget"]) for run in (*runs, *other_runs)}) > 1:
-        raise UsageError(f"the two sides of `{test}` differ in task, data or budget.")
-    return mean_difference([(sample, other)])
+    """Nothing, if some of its rows do not exist."""
+    pairs = []
+    for term in test.terms:
+        runs, sample = _select(term.rows, results)
+        if isinstance(term.against, float):
+            other_runs, other = runs, Sample(dict.fromkeys(sample.scores, term.against))
+        else:
+            other_runs, other = _select(term.against, results)
+        if not (sample.scores and other.scores):
+            return None
+        if len({(run.task_id, run.config["budget"]) for run in (*runs, *other_runs)}) > 1:
+            raise UsageError(f"the two sides of `{term}` differ in task, data or budget.")
+        pairs.append((sample, other))
+    return mean_difference(pairs)
 
 
 def _select(rows: Rows, results: list[Result]) -> tuple[list[Result], Sample]:
-    labels, column = asdict(rows), (rows.metric, rows.split)
-    names = labels.keys() - {"metric", "split"}
-    runs = [run for run in results if all(run.config[name] == labels[name] for name in names)]
+    labels, column = itemgetter(*_RUN_LABELS), (rows.metric, rows.split)
+    wanted = labels(asdict(rows))
+    runs = [run for run in results if labels(run.config) == wanted]
     if len(ids := sorted({run.config["config_id"] for run in runs})) > 1:
         raise UsageError(f"{rows.method} ran {rows.experiment} in several ways: {', '.join(ids)}.")
     done = [run for run in runs if run.status == DONE]
@@ -139,7 +154,8 @@ def _figure(finding: Finding | None) -> str:
     if finding is None or finding.difference.value is None:
         return "no rows"
     value, (low, high) = finding.difference.value, finding.ends
-    digits = 1 if abs(value) >= 2 else 3
+    size = max(abs(number) for number in (value, low, high) if math.isfinite(number))
+    digits = 1 if size >= 2 else 3
     if finding.difference.error is None:
         return f"{value:+z.{digits}f} (too few seeds)"
     return f"{value:+z.{digits}f} ({low:z.{digits}f} to {high:z.{digits}f})"

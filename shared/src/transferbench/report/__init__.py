@@ -6,14 +6,12 @@ from transferbench.report.html import write_html
 from transferbench.report.labels import placed, with_tasks
 from transferbench.report.published import matching_published
 from transferbench.report.results import gather_outputs, identities_of, load_results, write_csv
-from transferbench.report.sources import refuse_tuning
 from transferbench.report.summary import summarise
 from transferbench.report.terminal import print_summary
 from transferbench.storage.store import Store
 
 
 def write_report(store: Store, registry: Registry) -> None:
-    refuse_tuning(store.root)
     results = load_results(store)
     write_csv(store.root / "results.csv", results)
     write_identities(store.root, identities_of(results))

@@ -56,6 +56,7 @@ def drawing(
         yield axes
         svg = io.BytesIO()
         figure.savefig(svg, format="svg", metadata={"Date": None})
+        figure.set_layout_engine("none")  # Laying it out again for the PDF would double the time.
     address = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
     pictures.append(Picture(title, address, figure))
 

@@ -16,16 +16,14 @@ from transferbench.storage.store import slug
 
 _TITLE_LABELS = ("suite", "experiment", "preset", "budget", "model", "variant")
 
+Identities = Mapping[str, Identity]
+
 
 def with_tasks(results: list[Result], registry: Registry) -> list[Result]:
     """`results` with their `task_id`s, and a `task_label` where one name covers several tasks."""
-    identities = identities_of(results)
-    for config_id, identity in published_identities(results).items():
-        if config_id not in identities or identities[config_id].partial:
-            identities[config_id] = identity
-    used = {result.config["config_id"] for result in results} & identities.keys()
-    tasks = {config_id: _task_alone(identities[config_id], registry) for config_id in sorted(used)}
-    ids = task_ids(tasks, registry)
+    published = published_identities(results)
+    tasks = _tasks(known_identities(results, published), published, registry)
+    ids = task_ids(tasks, Registry())
     # Format 1 kept only a hash of each task. Any run that has it and an identity translates it.
     translated = {
         hashed: ids[config_id]
@@ -51,19 +49,44 @@ def published_identities(results: Iterable[Result]) -> dict[str, Identity]:
     return {key: value for folder in folders for key, value in read_identities(folder).items()}
 
 
-def shared_task_ids(identities: Mapping[str, Identity], registry: Registry) -> dict[str, str]:
+def known_identities(results: list[Result], published: Identities) -> dict[str, Identity]:
+    """Those of `results`. A `config_id` that is published needs nothing stored beside it."""
+    keys = sorted({result.config["config_id"] for result in results})
+    known = {**identities_of(results), **published}
+    return {key: known[key] for key in keys if key in known}
+
+
+def shared_task_ids(
+    identities: Identities, published: Identities, registry: Registry
+) -> dict[str, str]:
     """For each `config_id`, a hash that is equal where `source` and `shifted` mean the same."""
-    return task_ids(
-        {key: _task_alone(value, registry) for key, value in identities.items()}, registry
-    )
+    return task_ids(_tasks(identities, published, registry), Registry())
 
 
-def _task_alone(identity: Identity, registry: Registry) -> Identity:
-    """Without the method, whose code then need not be imported, or the task's further splits."""
-    entry = registry.shelf(identity.suite).tasks.get(identity.task)
-    extra = entry.extra_tests if entry else ()
-    settings = {name: value for name, value in identity.task_settings.items() if name not in extra}
-    return replace(identity, method="", task_settings=settings).updated(registry)
+def _tasks(identities: Identities, published: Identities, registry: Registry) -> Identities:
+    """`identities` without their methods and further splits, with settings that compare.
+
+    Bringing settings up to date imports the task's libraries, which takes seconds. Published ones
+    name no paths, so they compare as they are unless the task gained a setting between them.
+    """
+    shapes, unpublished = defaultdict(set), set()
+    for key, identity in identities.items():
+        shapes[identity.suite, identity.task].add(frozenset(identity.task_settings))
+        if key not in published:
+            unpublished.add((identity.suite, identity.task))
+    tasks = {}
+    for key, identity in identities.items():
+        name, entry = (
+            (identity.suite, identity.task),
+            registry.shelf(identity.suite).tasks.get(identity.task),
+        )
+        extra = entry.extra_tests if entry else ()
+        settings = {k: value for k, value in identity.task_settings.items() if k not in extra}
+        task = replace(identity, method="", task_settings=settings)
+        tasks[key] = (
+            task.updated(registry) if name in unpublished or len(shapes[name]) > 1 else task
+        )
+    return tasks
 
 
 def _format_1_hash(identity: Identity) -> str:

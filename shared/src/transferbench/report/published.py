@@ -1,8 +1,8 @@
 """The published rows that a user's runs can be set beside."""
 
 from transferbench.registry import Registry
-from transferbench.report.labels import published_identities, shared_task_ids
-from transferbench.report.results import Result, identities_of
+from transferbench.report.labels import known_identities, published_identities, shared_task_ids
+from transferbench.report.results import Result
 from transferbench.report.sources import read_rows
 from transferbench.storage.published import PUBLISHED
 from transferbench.storage.store import slug
@@ -11,15 +11,14 @@ from transferbench.storage.store import slug
 def matching_published(results: list[Result], registry: Registry) -> list[Result]:
     """Those with the task, data, preset and budget of one of `results`."""
     published = published_identities(results)
-    known = published | identities_of(results)
+    known = known_identities(results, published)
     results = [result for result in results if result.config["config_id"] in known]
     # Most sweeps match nothing, and this much is known without reading rows or loading tasks.
     sizes = {(r.config["suite"], r.config["task"], r.config["budget"]) for r in results}
     candidates = {k: v for k, v in published.items() if (v.suite, v.task, v.budget) in sizes}
     if not candidates:
         return []
-    given = {result.config["config_id"]: known[result.config["config_id"]] for result in results}
-    ids = shared_task_ids(given | candidates, registry)
+    ids = shared_task_ids(known | candidates, published, registry)
 
     def terms(result: Result) -> tuple[str | None, str, int]:
         config = result.config

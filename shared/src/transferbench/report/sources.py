@@ -16,7 +16,6 @@ from transferbench.storage.store import Store
 if TYPE_CHECKING:
     import pandas
 
-_TUNING_FILE = "tuning.json"
 _RUN_DEPTH = 4  # A run lies in OUT/SUITE/EXPERIMENT/METHOD/seed-N.
 
 
@@ -33,8 +32,6 @@ def read_results(folder: str | os.PathLike[str]) -> "pandas.DataFrame":
 
     It warns of runs that are left out, and of runs that it found more than once.
     """
-    import pandas  # Half a second that no command needs.
-
     sources, notes = find_sources(Path(os.path.expanduser(folder)))
     results = [result for source in sources for result in source.results]
     copies = Counter(tuple(result.labels.values()) for result in results)
@@ -42,6 +39,12 @@ def read_results(folder: str | os.PathLike[str]) -> "pandas.DataFrame":
         notes.append(f"{repeated} run(s) are in several folders under {folder}, and so repeat.")
     for note in notes:
         warnings.warn(note, stacklevel=2)
+    return as_frame(results)
+
+
+def as_frame(results: list[Result]) -> "pandas.DataFrame":
+    import pandas  # Half a second that no command needs.
+
     rows = [row for result in results for row in result.rows()]
     return pandas.DataFrame(rows, columns=list(COLUMNS)).astype({"value": float})
 
@@ -50,13 +53,14 @@ def find_sources(top: Path) -> tuple[list[Source], list[str]]:
     """Every source under `top`, in the order of their paths, and notes on what is left out."""
     if not top.is_dir():
         raise UsageError(f"{top} is not a folder.")
-    refuse_tuning(top)
+    for folder in (top, *top.resolve().parents):
+        Store(folder).check_reportable()
     sources, notes, seen = [], [], set()
     for name, subfolders, files in os.walk(top, followlinks=True):
         folder = Path(name)
-        if _TUNING_FILE in files:
+        if is_tuning := Store(folder).tuning_marker.name in files:
             notes.append(f"{folder} holds the trials of `transferbench tune`, and is left out.")
-        if _TUNING_FILE in files or folder.resolve() in seen:
+        if is_tuning or folder.resolve() in seen:
             subfolders.clear()
             continue
         seen.add(folder.resolve())
@@ -68,15 +72,6 @@ def find_sources(top: Path) -> tuple[list[Source], list[str]]:
         elif "results.csv" in files:
             sources.append(Source(folder, read_rows(folder)))
     return sources or [_part_of_a_store(top)], notes
-
-
-def refuse_tuning(folder: Path) -> None:
-    whole = folder.resolve()
-    if any((above / _TUNING_FILE).exists() for above in (whole, *whole.parents)):
-        raise UsageError(
-            f"{folder} holds the trials of `transferbench tune`, which are no results. "
-            "Run the best.yaml that it wrote, and give that run's folder."
-        )
 
 
 def read_rows(folder: Path) -> list[Result]:
