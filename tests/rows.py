@@ -3,7 +3,15 @@
 import csv
 from dataclasses import dataclass
 
-from transferbench.report.results import COLUMNS
+import toy
+from transferbench import Registry
+from transferbench.compare.comparison import Comparison
+from transferbench.compare.inputs import Inputs
+from transferbench.report.labels import placed
+from transferbench.report.results import COLUMNS, RUN_COLUMNS, Result
+
+REGISTRY = Registry()
+toy.register(REGISTRY)
 
 
 @dataclass
@@ -40,3 +48,13 @@ def write_rows(folder, *runs):
     with (folder / "results.csv").open("w", newline="") as file:
         csv.writer(file).writerows([COLUMNS, *(row for seeds in runs for row in seeds.rows())])
     return folder
+
+
+def compared(runs, against=None):
+    """The comparison of `runs`, without the files."""
+    results = {}
+    for row in (dict(zip(COLUMNS, row, strict=True)) for seeds in runs for row in seeds.rows()):
+        config = {name: row[name] for name in RUN_COLUMNS}
+        result = Result(None, config, row["status"], None, [])
+        results.setdefault(tuple(config.values()), result).records.append(row)
+    return Comparison(Inputs(placed(list(results.values()), REGISTRY)), REGISTRY, against)

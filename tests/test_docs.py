@@ -3,7 +3,8 @@ import runpy
 
 import pytest
 
-from support import ROOT
+from support import ROOT, results, run
+from transferbench.planning.identity import read_identities
 from transferbench.report.results import Result
 
 PUBLISH = runpy.run_path(str(ROOT / "benchmarks" / "publish.py"))
@@ -22,6 +23,60 @@ def test_tables_agree_with_the_published_rows(path, published):
     assert PUBLISH["with_tables"](page, published) == page
 
 
+@pytest.mark.parametrize("suite", ["rl", "metarl", "nlp"])
+def test_claims_agree_with_the_published_rows(suite, published):
+    """If this fails, run benchmarks/publish.py."""
+    stored = (PUBLISH["RESULTS"] / suite / "claims.yaml").read_text(encoding="utf-8")
+    assert PUBLISH["claims_text"](published, suite) == stored
+    assert all(judged.claim.contrasts for judged in published.claims)
+
+
+@PAGES
+def test_no_p_value_is_typed(path):
+    assert not re.search(r"\bp\s*[=<]\s*0?\.\d", path.read_text(encoding="utf-8"))
+
+
+def gains(published, experiment):
+    pairs = (pair for pair in published.pairs if pair.contenders[0].experiment == experiment)
+    return {pair.method: published.findings[pair] for pair in pairs}
+
+
+def test_pairing_takes_the_spread_between_models_out_of_ttts_gain(published):
+    low, high = gains(published, "stsb-news")["ttt"].difference.interval()[1:]
+    assert (high - low) / 2 == pytest.approx(0.002, abs=0.0005)
+
+
+def test_the_cheetahs_velocities_count_once_and_its_methods_meet_there(published):
+    broad, narrow = (ranking for ranking in published.rankings if ranking.pool.suite == "metarl")
+    tasks = [baseline.series.config["task"] for baseline in broad.baselines]
+    assert tasks.count("cheetah-velocity") == 1
+    assert "rl2-adapter" not in broad.entrants
+    found = [narrow.entrants[name].difference.value for name in ("rl2-adapter", "rl2")]
+    assert found == pytest.approx([0.37, 0.30], abs=0.005)
+
+
+def test_the_plain_rnn_is_behind_ppo_after_the_shift(published):
+    difference = gains(published, "velocity-schedules")["rl2"].difference.value
+    assert 700 * difference == pytest.approx(-581 + 451, abs=1)
+    (judged,) = (j for j in published.claims if "randomisation after the shift" in j.claim.claim)
+    assert judged.verdict == "does not hold"
+
+
+def test_published_runs_replace_their_namesakes_and_keep_other_seeds(tmp_path):
+    def publish(name, *arguments):
+        assert run(tmp_path / name, "--suite", "rl", "--methods", "unaware", *arguments) == 0
+        PUBLISH["add_runs"]([tmp_path / name], tmp_path / "published")
+        rows = results(tmp_path / "published" / "rl")
+        assert {row["config_id"] for row in rows} == read_identities(
+            tmp_path / "published/rl"
+        ).keys()
+        return {row["seed"] for row in rows}
+
+    assert publish("first") == {"0"}
+    assert publish("further", "--first-seed", 1) == {"0", "1"}
+    assert publish("changed", "--set", "gamma=0.5") == {"0"}
+
+
 def test_an_edited_figure_is_noticed(published):
     page = (ROOT / "docs" / "rl.md").read_text(encoding="utf-8")
     edited = re.sub(r"(?m)(^\| adapter \|.*?)±", r"\g<1>9 ±", page)
@@ -30,7 +85,7 @@ def test_an_edited_figure_is_noticed(published):
 
 def test_thinning_keeps_final_scores_and_the_main_curves():
     names = [("source", "aer"), ("source", "distance"), ("interpolation", "aer")]
-    records = [{"step": n, "split": split, "metric": own} for n in (0, 9) for split, own in names]
+    records = [{"step": n, "split": split, "metric": m} for n in (0, 9) for split, m in names]
     result = Result(None, {"report": {"metrics": ("aer", "distance")}}, "done", None, records)
     assert PUBLISH["thinned"](result).records == [records[0], *records[3:]]
 

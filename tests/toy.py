@@ -81,7 +81,8 @@ def register(registry):
         name="toy", summary="lines", step_unit="steps", metrics=("error",), default_experiment="fit"
     )
     registry.add_suite(suite)
-    registry.add_task("toy", "line", Line, scales=[Scale("error", 10, 0, "far off, and exact")])
+    scale = Scale("error", 10, 0, "far off, and exact", margin=0.5)
+    registry.add_task("toy", "line", Line, scales=[scale])
     registry.add_method("toy", "descent", Descent, mechanism="none")
     registry.add_method("toy", "crawl", Crawl, mechanism="gradients", needs="patience")
     presets = {

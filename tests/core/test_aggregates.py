@@ -4,7 +4,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from transferbench.compare.aggregates import (
-    gain,
     interquartile_mean,
     probability_of_improvement,
     profile,
@@ -12,7 +11,7 @@ from transferbench.compare.aggregates import (
 
 
 def strata(*tasks):
-    return [np.array(own, float) for own in tasks]
+    return [np.array(scores, float) for scores in tasks]
 
 
 def test_the_interquartile_mean_drops_a_quarter_at_each_end():
@@ -31,17 +30,16 @@ def test_a_profile_weighs_tasks_equally():
 
 
 def test_seeds_are_redrawn_within_their_task():
-    assert interquartile_mean(strata([0] * 4, [1] * 4)) == (0.5, 0.5, 0.5)
+    assert interquartile_mean(strata([0] * 10, [1] * 10)) == (0.5, 0.5, 0.5)
 
 
-def test_the_interval_of_five_seeds_by_hand():
-    # The IQM is the mean of the middle three draws. With k ones drawn it is 0 for k < 2, which has
-    # a chance of 0.34, and 1 for k > 3, which has a chance of 0.087.
-    assert interquartile_mean(strata([0, 0, 0, 1, 1])) == pytest.approx((1 / 3, 0, 1))
-    assert gain(strata([3, 3, 3, 4, 4]), strata([1] * 5)) == pytest.approx((7 / 3, 2, 3))
+def test_the_interval_of_ten_seeds_by_hand():
+    # The IQM is the mean of the middle six draws. With k ones drawn it is 0 for k < 3, which has a
+    # chance of 0.38. It is at least 4/6 for k > 5 (0.047), and more only for k > 6 (0.011).
+    assert interquartile_mean(strata([0] * 7 + [1] * 3)) == pytest.approx((1 / 6, 0, 4 / 6))
 
 
-@pytest.mark.parametrize("tasks", [([1, 2, 3],), ([1, 2], [1, 2, 3, 4, 5])])
+@pytest.mark.parametrize("tasks", [(range(9),), ([1, 2], range(20))])
 def test_too_few_seeds_give_no_interval(tasks):
     assert interquartile_mean(strata(*tasks)).low is None
 

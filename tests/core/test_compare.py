@@ -1,42 +1,37 @@
+"""`transferbench compare`, from folders to tables."""
+
 import csv
+import hashlib
+import json
+import shutil
 
 import pytest
 
 import toy
+from rows import REGISTRY, Runs, write_rows
 from support import run
 from toy import run_toy
 from transferbench import main
-from transferbench.compare.aggregates import Interval
 from transferbench.compare.comparison import Comparison
-from transferbench.compare.figures import gain_against_cost, overview
+from transferbench.compare.differences import Interval
 from transferbench.compare.formats import Table, as_csv, as_latex, as_markdown
 from transferbench.compare.inputs import read_inputs
-from transferbench.registry import discover
+from transferbench.compare.tables import pairs, tables
 from transferbench.report.results import COLUMNS
 
-
-def published(folder, *runs):
-    """A results.csv from (method, variant, budget, shifted errors). Source errors are 1."""
-    folder.mkdir(exist_ok=True)
-    with (folder / "results.csv").open("w", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(COLUMNS)
-        for method, variant, budget, errors in runs:
-            labels = ["toy", "fit", "line", method, variant, "", "paper", budget]
-            for seed, error in enumerate(errors):
-                rows = [("source", "error", 1), ("shifted", "error", error)]
-                for row in (*rows, ("all", "train_seconds", len(method))):
-                    writer.writerow([*labels, f"{method}{variant}{budget}", seed, "done", 9, *row])
-    return folder
+BASELINE, BETTER = Runs("descent", [8] * 5), Runs("crawl", [3, 4, 5, 6, 7])
 
 
-def compare(out, *folders):
-    return main(["compare", *map(str, folders), "--out", str(out)], [toy.register])
+def compare(out, *arguments):
+    return main(["compare", *map(str, arguments), "--out", str(out)], [toy.register])
 
 
-def comparison(folder):
-    registry = discover([toy.register])
-    return Comparison(read_inputs([folder], registry), registry)
+def comparison(*folders, published=False):
+    return Comparison(read_inputs(folders, REGISTRY, published), REGISTRY)
+
+
+def matches(*folders):
+    return [tuple(row[1:4]) for row in pairs(comparison(*folders)).rows]
 
 
 def table(out, name):
@@ -44,117 +39,198 @@ def table(out, name):
         return list(csv.DictReader(file))
 
 
-BASELINE, BETTER = ("descent", "", 9, [8] * 5), ("crawl", "", 9, [3, 4, 5, 6, 7])
+def rows_of(runs, folder, *beside):
+    folder.mkdir(parents=True)
+    for name in ("results.csv", *beside):
+        shutil.copy(runs / name, folder)
+    return folder
 
 
-def test_scores_drops_and_gains_by_hand(tmp_path, capsys):
-    assert compare(tmp_path, published(tmp_path / "in", BASELINE, BETTER)) == 0
-    _, row = table(tmp_path, "methods")
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """The baseline, another method, and that method on another task of the same name."""
+    top = tmp_path_factory.mktemp("runs")
+    assert run_toy(top / "baseline", "--methods", "descent") == 0
+    assert run_toy(top / "new" / "same", "--methods", "crawl") == 0
+    assert run_toy(top / "new" / "other", "--methods", "crawl", "--set", "slope=9") == 0
+    return top
+
+
+@pytest.fixture
+def published(runs, tmp_path, monkeypatch):
+    top = rows_of(runs / "baseline", tmp_path / "published" / "toy", "identities.json").parent
+    for module in ("report.labels", "report.published", "compare.inputs"):
+        monkeypatch.setattr(f"transferbench.{module}.PUBLISHED", top)
+    return top
+
+
+def test_the_tables_by_hand(tmp_path, capsys):
+    folder = write_rows(tmp_path / "in", BASELINE, BETTER, Runs("<b>mine", [0, 1]))
+    (tmp_path / "figures").mkdir()
+    for name in ("7-gone-1-source.pdf", "mine.pdf"):
+        (tmp_path / "figures" / name).write_bytes(b"%PDF")
+    assert compare(tmp_path, folder) == 0
+    _, row, _ = table(tmp_path, "methods")
     numbers = [float(row[name]) for name in ("source", "shifted", "drop", "gain", "train seconds")]
     assert numbers == pytest.approx([0.9, 0.5, 0.4, 0.3, 5])
     assert row["needs at test time"] == "patience"
-    _, row = table(tmp_path, "aggregates")
-    assert 0.1 < float(row["gain low"]) < float(row["gain"]) < float(row["gain high"]) < 0.5
-    assert row["P(improvement)"] == "1.0"
-    assert table(tmp_path, "mechanisms") == [
-        {"mechanism": "gradients", "toy (paper)": "crawl +0.30"}
-    ]
-    assert "Better: crawl (+0.30)" in capsys.readouterr().out
-    assert {path.suffix for path in tmp_path.glob("tables/methods.*")} == {".csv", ".md", ".tex"}
-    assert all(path.read_bytes()[:4] == b"%PDF" for path in tmp_path.glob("figures/*"))
-    assert len(list(tmp_path.glob("figures/*"))) > 3
+
+    row, few = table(tmp_path, "pairs")
+    header = "experiment variant method against seeds difference low high p verdict seeds_needed"
+    assert list(row) == header.split()
+    assert list(row.values())[:5] == ["fit", "", "crawl", "descent", "5"]
+    # The differences have a standard error of √0.005, and Student's t is 2.776.
+    numbers = [float(row[name]) for name in ("difference", "low", "high", "p")]
+    assert numbers == pytest.approx([0.3, 0.1037, 0.4963, 0.0132], abs=1e-4)
+    assert (row["verdict"], few["verdict"], few["low"]) == ("better", "undecided", "")
+
+    ranked = table(tmp_path, "aggregates")
+    assert [entrant["method"] for entrant in ranked] == ["<b>mine", "crawl", "descent"]
+    assert (ranked[1]["gain low"], ranked[1]["P(improvement)"]) == (row["low"], "1.0")
+    assert table(tmp_path, "mechanisms")[0] == {
+        "mechanism": "gradients",
+        "toy (paper)": "crawl +0.30",
+    }
+    assert "Better: crawl (+0.30). Undecided: <b>mine (+0.75)." in capsys.readouterr().out
+    assert "<b>mine" not in (tmp_path / "report.html").read_text()
+    assert {path.suffix for path in tmp_path.glob("tables/pairs.*")} == {".csv", ".md", ".tex"}
+    figures = {path.name: path.read_bytes()[:4] for path in tmp_path.glob("figures/*")}
+    assert set(figures.values()) == {b"%PDF"}
+    assert len(figures) > 4
+    assert ("mine.pdf" in figures, "7-gone-1-source.pdf" in figures) == (True, False)
 
 
-def test_a_new_method_joins_the_baselines_and_changes_no_score(tmp_path, capsys):
-    ours, theirs = published(tmp_path / "ours", BASELINE, BETTER), tmp_path / "theirs"
-    compare(tmp_path / "before", ours)
-    compare(tmp_path / "after", ours, ours, published(theirs, ("<b>mine", "", 9, [0, 1])))
-    *old, new = table(tmp_path / "after", "methods")
-    assert old == table(tmp_path / "before", "methods")
-    assert float(new["gain"]) == pytest.approx(0.75)
-    assert "Too few seeds to tell: <b>mine" in capsys.readouterr().out
-    assert "<b>mine" not in (tmp_path / "after" / "report.html").read_text()
+def test_a_parent_folder_keeps_each_runs_task(runs):
+    assert matches(runs) == [("slope=3.0", "crawl", "descent")]
+    found = comparison(runs)
+    assert [section.title[-10:] for section in found.sections] == ["slope=3.0)", "slope=9.0)"]
+    assert "fit slope=9.0: there is no run of descent" in found.notes[0]
 
 
-def test_variants_keep_their_order_and_a_repeated_run_is_read_from_the_first_folder(tmp_path):
-    variants = ["lr=2", "lr=10", "lr=30"]
-    first = published(tmp_path / "first", *(("crawl", own, 9, [3]) for own in variants))
-    second = published(tmp_path / "second", ("crawl", "lr=2", 9, [7]))
-    results = read_inputs([first, second], discover([toy.register])).results
-    assert [own.config["variant"] for own in results] == variants
-    assert [own.records[1]["value"] for own in results] == [3, 3, 3]
+def test_rows_meet_runs_on_their_own_task_only(runs, tmp_path):
+    rows = rows_of(runs / "baseline", tmp_path / "a" / "b", "identities.json").parent
+    assert matches(rows, runs / "new" / "same") == [("", "crawl", "descent")]
+    assert matches(rows, runs / "new" / "other") == []
 
 
-def test_the_overview_marks_the_baseline_on_each_methods_own_tasks(tmp_path):
-    easy = [(method, "slope=1", 9, [2] * 5) for method in ("descent", "crawl")]
-    (picture,) = overview(comparison(published(tmp_path, BASELINE, *easy)))
-    marks = [own.get_segments()[0] for own in picture.figure.axes[0].collections]
-    upright = [start[0] for start, end in marks if start[1] != end[1]]
-    assert upright == pytest.approx([0.5, 0.8])
+def test_rows_of_an_unknown_task_meet_no_run(runs, tmp_path):
+    found = comparison(rows_of(runs / "baseline", tmp_path / "rows"), runs / "new" / "same")
+    assert found.pairs == []
+    assert "no identities.json" in found.notes[0]
 
 
-@pytest.mark.parametrize("length", [5, 20, 45, 120])
-def test_a_legend_of_many_long_names_fits_its_figure(tmp_path, length):
-    runs = [(f"{k:a>{length}}", "", 9, [3]) for k in range(16)]
-    figure = gain_against_cost(comparison(published(tmp_path, BASELINE, *runs)))[0].figure
-    figure.draw_without_rendering()
-    box = figure.legends[0].get_window_extent()
-    assert 0 <= box.x0 < box.x1 <= figure.bbox.x1
-    assert figure.axes[0].bbox.height / figure.dpi > 1.5
+def test_the_task_hashes_of_format_1_are_still_read(runs, tmp_path):
+    config = json.loads(next(runs.glob("baseline/**/config.json")).read_text())
+    hashed = hashlib.sha256(json.dumps([config["task_settings"], {}]).encode()).hexdigest()[:12]
+    rows = rows_of(runs / "baseline", tmp_path / "rows")
+    stored = {"format_version": 1, "task_ids": {config["config_id"]: hashed}}
+    (rows / "tasks.json").write_text(json.dumps(stored))
+    assert len(matches(rows, runs / "new" / "same")) == 1
+    assert matches(rows, runs / "new" / "other") == []
 
 
-def test_other_budgets_are_never_pooled(tmp_path, capsys):
-    compare(tmp_path, published(tmp_path / "in", BASELINE, ("crawl", "", 99, [3] * 5)))
-    assert table(tmp_path, "methods")[1]["gain"] == ""
-    assert [row["method"] for row in table(tmp_path, "aggregates")] == ["descent"]
-    assert "on the same budget and data" in capsys.readouterr().out
-    compare(tmp_path, published(tmp_path / "in", BASELINE, BETTER, ("crawl", "", 99, [3] * 5)))
-    assert "several budgets, settings or data" in capsys.readouterr().out
+def test_the_order_of_rows_changes_no_table(tmp_path):
+    folder = write_rows(tmp_path, BASELINE, BETTER)
+    before = tables(comparison(folder))
+    header, *lines = (folder / "results.csv").read_text().splitlines()
+    (folder / "results.csv").write_text("\n".join([header, *reversed(lines)]))
+    assert tables(comparison(folder)) == before
 
 
-def test_runs_on_other_data_get_no_gain_and_unfinished_ones_are_named(tmp_path, capsys):
-    run_toy(tmp_path / "a", "--methods", "descent")
-    run_toy(tmp_path / "b", "--methods", "crawl", "--set", "slope=9")
-    next(tmp_path.glob("b/*/*/*/seed-0/status.json")).unlink()
-    assert compare(tmp_path, tmp_path / "a", tmp_path / "b") == 0
-    assert [row["gain"] for row in table(tmp_path, "methods")] == ["", ""]
-    assert "1 run(s) in" in capsys.readouterr().out
-
-
-def test_rows_compare_as_their_runs_do_even_when_a_spreadsheet_saved_them(tmp_path):
-    run_toy(tmp_path / "runs")
-    header, _, rest = (tmp_path / "runs" / "results.csv").read_text().partition("\n")
+def test_rows_compare_as_their_runs_do_even_when_a_spreadsheet_saved_them(runs, tmp_path):
+    rows = rows_of(runs / "baseline", tmp_path / "rows", "identities.json")
+    header, _, rest = (rows / "results.csv").read_text().partition("\n")
     messy = f"\ufeffOur runs\n\n{header.upper()}\n\n{rest}".replace(",", ";").replace(".", ",")
-    (tmp_path / "rows").mkdir()
-    (tmp_path / "rows" / "results.csv").write_text(messy, newline="\r\n")
-    for name in ("runs", "rows"):
-        assert compare(tmp_path / f"{name}-out", tmp_path / name) == 0
-    assert table(tmp_path / "rows-out", "methods") == table(tmp_path / "runs-out", "methods")
+    (rows / "results.csv").write_text(messy, newline="\r\n")
+    new = runs / "new"
+    assert tables(comparison(rows, new)) == tables(comparison(runs / "baseline", new))
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (None, "holds neither runs nor a results.csv"),
-        ("name,score\na,1\n", "is not transferbench's"),
-        (",".join(COLUMNS), "no run that has finished"),
-        (",".join(COLUMNS) + "\ntoy,fit", "line 2: it is cut short"),
-        (",".join(COLUMNS) + "\n" + ",".join("1" * 14) + ",nan", "line 2: the value is nan"),
-    ],
-)
-def test_empty_partial_and_foreign_folders(tmp_path, capsys, content, message):
-    if content:
-        (tmp_path / "results.csv").write_text(content)
-    assert compare(tmp_path / "out", tmp_path) == 2
-    assert message in capsys.readouterr().err
+def test_a_grid_that_changes_nothing_is_one_task(tmp_path):
+    assert run_toy(tmp_path, "--grid", "failing_seed=1000,2000") == 0
+    (ranking,) = comparison(tmp_path).rankings
+    assert (len(ranking.tasks), set(ranking.entrants)) == (1, {"descent", "crawl"})
+
+
+def test_a_grid_over_a_setting_pairs_equal_values_and_ranks_nothing(tmp_path):
+    assert run_toy(tmp_path, "--grid", "lr=0.1,0.01") == 0
+    found = comparison(tmp_path)
+    assert [pair.baselines[0].variant for pair in found.pairs] == [["lr=0.1"], ["lr=0.01"]]
+    assert found.rankings == []
+    assert "none is the default" in found.notes[0]
+
+
+def test_a_grid_for_one_method_ranks_each_value(tmp_path):
+    assert run_toy(tmp_path, "--grid", "crawl.lr=0.05,0.01") == 0
+    (ranking,) = comparison(tmp_path).rankings
+    assert set(ranking.entrants) == {"descent", "crawl lr=0.05", "crawl lr=0.01"}
+
+
+def test_a_replication_is_kept_apart_and_a_copy_counts_once(tmp_path):
+    first = write_rows(tmp_path / "first", BASELINE, BETTER)
+    again = write_rows(tmp_path / "again", Runs("crawl", [9, 9, 9]))
+    more = write_rows(tmp_path / "more", Runs("crawl", [7, 5], first_seed=4))
+    found = comparison(first, again, more, first)
+    rows = pairs(found).rows
+    assert [(row[1], row[4]) for row in rows] == [("", 5), (f"(repeated in {again})", 3)]
+    assert [len(pair.contenders[0].shifted.scores) for pair in found.pairs] == [6, 3]
+    assert [row[5] for row in rows] == pytest.approx([0.3, -0.1])
+    assert f"{again} repeats seeds of crawl on fit with other scores" in found.notes[0]
+    assert f"1 run(s) in {more} have the same scores" in found.notes[1]
+
+
+def test_a_method_is_paired_with_the_replicated_baseline_beside_it(tmp_path):
+    first = write_rows(tmp_path / "first", BASELINE, BETTER)
+    second = write_rows(tmp_path / "second", Runs("descent", [6] * 5), Runs("mine", [5] * 5))
+    found = comparison(first, second)
+    assert [pair.difference.value for pair in found.pairs] == pytest.approx([0.3, 0.1])
+    assert found.rankings[0].entrants["mine"].difference.value == pytest.approx(0.3)
+
+
+def test_published_rows_join_the_runs_that_match_them(runs, published):
+    assert len(comparison(runs / "new" / "same", published=True).pairs) == 1
+    other = comparison(runs / "new" / "other", published=True)
+    assert other.pairs == []
+    assert other.notes[0].startswith("No published row has")
+
+
+@pytest.mark.parametrize(("name", "is_shown"), [("same", True), ("other", False)])
+def test_a_report_prints_the_matching_published_rows(runs, published, capsys, name, is_shown):
+    assert main(["report", str(runs / "new" / name)], [toy.register]) == 0
+    ours, _, theirs = capsys.readouterr().out.partition("Published, on the same task")
+    assert ("crawl" in ours, "descent" in theirs) == (True, is_shown)
+
+
+def test_unfinished_and_damaged_runs_are_named(runs, tmp_path, capsys):
+    folder = shutil.copytree(runs / "baseline", tmp_path / "runs")
+    next(folder.rglob("seed-0/status.json")).unlink()
+    assert "1 run(s) in" in comparison(folder).notes[0]
+    (path := next(folder.rglob("seed-1/metrics.jsonl"))).write_text("")
+    assert compare(tmp_path / "out", folder) == 2
+    assert str(path) in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("out", [".", "new/..", "baseline", "baseline/report.html"])
+def test_a_comparison_never_replaces_a_report(runs, capsys, out):
+    before = (runs / "baseline" / "report.html").read_bytes()
+    assert compare(runs / out, runs) == 2
+    assert capsys.readouterr().err.startswith(f"error: --out {runs / out}")
+    assert (runs / "baseline" / "report.html").read_bytes() == before
+
+
+def test_there_must_be_something_to_compare(tmp_path, capsys):
+    (tmp_path / "results.csv").write_text(",".join(COLUMNS))
+    for folders, message in (([tmp_path], "no run that has finished"), ([], "give a folder")):
+        assert compare(tmp_path / "out", *folders) == 2
+        assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
 
 
 def test_names_stay_text_in_every_format():
-    own = Table("", ["a_b", "c"], [["=1|[x](y)\n\\input{z}&", Interval(-0.5)]])
-    assert as_csv(own) == 'a_b,c,c low,c high\n"\'=1|[x](y)\n\\input{z}&",-0.5,,\n'
-    assert r"| =1\|\[x\](y) \\input{z}\& | -0.500 (too few seeds) |" in as_markdown(own)
-    assert r"=1\textbar{}{[}x{]}(y) \textbackslash{}input\{z\}\& & -0.500" in as_latex(own)
+    odd = Table("", ["a_b", "c"], [["=1|[x](y)\n\\input{z}&", Interval(-0.5)]])
+    assert as_csv(odd) == 'a_b,c,c low,c high\n"\'=1|[x](y)\n\\input{z}&",-0.5,,\n'
+    assert r"| =1\|\[x\](y) \\input{z}\& | -0.500 (too few seeds) |" in as_markdown(odd)
+    assert r"=1\textbar{}{[}x{]}(y) \textbackslash{}input\{z\}\& & -0.500" in as_latex(odd)
 
 
 def test_a_sweep_of_all_suites_ends_with_a_comparison(tmp_path):

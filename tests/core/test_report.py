@@ -22,7 +22,7 @@ def test_two_seeds_get_no_interval():
 
 def test_intervals_over_three_seeds_hold_the_true_mean_as_often_as_they_say():
     samples = map(estimate, np.random.default_rng(0).normal(size=(2000, 3)))
-    assert np.mean([abs(own.mean) <= own.margin for own in samples]) == pytest.approx(
+    assert np.mean([abs(found.mean) <= found.margin for found in samples]) == pytest.approx(
         0.95, abs=0.02
     )
 

@@ -59,6 +59,7 @@ class Suite:
     `metrics` are those that tables and curves show. `sample` names an experiment that needs no
     outside data; when the user names none, it serves `smoke` and stands in for missing data.
     `gathered` names the outputs that are also joined into one file for the whole sweep.
+    `rescore` is the `module:name` of a function that mends wrong scores in a run of format 1.
 
     Suites that name the same `interface` run each other's methods. In another suite's experiment,
     a method starts from the `guest_settings` that its home suite gives for that preset.
@@ -70,6 +71,7 @@ class Suite:
     metrics: tuple[str, ...]
     default_experiment: str
     sample: str | None = None
+    rescore: str | None = None
     gathered: tuple[str, ...] = ()
     interface: str = ""
     guest_settings: Mapping[PresetName, Mapping[str, Any]] = field(default_factory=dict, hash=False)

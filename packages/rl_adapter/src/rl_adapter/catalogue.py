@@ -62,6 +62,7 @@ def register(registry: Registry) -> None:
         Suite(
             name="rl",
             summary="SAC that is told the context",
+            rescore="rl_adapter.rescoring:rescored",
             step_unit="environment steps",
             metrics=("aer", "distance"),
             default_experiment="ode-1d",

@@ -56,7 +56,7 @@ class Test(NamedTuple):
 
     def __str__(self) -> str:
         first, *others = self.terms
-        return f"the mean over {first}, and {len(others)} like it" if others else str(first)
+        return f"{first}, averaged with {len(others)} more" if others else str(first)
 
 
 class Contrast(NamedTuple):

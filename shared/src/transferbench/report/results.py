@@ -4,12 +4,14 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from transferbench.errors import UsageError
 from transferbench.planning.identity import Identity
+from transferbench.registry import discover
 from transferbench.storage.files import read_jsonl, replacing, write_jsonl
 from transferbench.storage.store import DONE, FAILED, RunFolder, Store, slug
 from transferbench.storage.tables import NoHeaderError, as_number, decimal_mark, quoted, read_table
@@ -72,12 +74,15 @@ class Result:
 
 def load_results(store: Store) -> list[Result]:
     """A damaged run is an error, since a table without it would look complete."""
-    results = []
+    results, installed = [], cache(discover)
     for folder in store.folders():
         folder.verify()
         if ending := folder.status():
             records = [row for row in folder.records() if row["split"] != TRAINING_SPLIT]
             config, identity = folder.config(), Identity.of_run(folder)
+            suite = installed().suites.get(config["suite"]) if identity.partial else None
+            if suite and suite.rescore:
+                records = resolve_name(suite.rescore)(folder, records, installed())
             results.append(Result(folder, config, records=records, identity=identity, **ending))
     return in_order(results)
 

@@ -1,0 +1,94 @@
+import pytest
+import yaml
+
+from rows import REGISTRY, Runs, write_rows
+from transferbench import UsageError
+from transferbench.compare.inputs import read_inputs
+
+RUNS = [
+    Runs("descent", [5, 6, 7]),
+    Runs("lower", [2, 3.1, 3.9]),
+    Runs("alike", [5.1, 6.11, 7.09]),
+    Runs("noisy", [2, 9, 6]),
+    Runs("longer", [1, 1, 1], budget=99),
+]
+ROWS = {"experiment": "fit", "preset": "paper", "split": "shifted", "metric": "error"}
+
+
+def contrast(method, expect, **more):
+    stated = {"against": {"method": "descent"}, "expect": expect, "margin": 0.5}
+    return {"rows": {**ROWS, "method": method}, **stated, **more}
+
+
+@pytest.fixture
+def judge(tmp_path):
+    def judged(*contrasts, **stated):
+        entry = {"suite": "toy", "claim": "It is so", **stated}
+        entry |= {"contrasts": list(contrasts)} if contrasts else {}
+        (write_rows(tmp_path, *RUNS) / "claims.yaml").write_text(yaml.safe_dump([entry]))
+        return read_inputs([tmp_path], REGISTRY).claims[0]
+
+    return judged
+
+
+@pytest.mark.parametrize(
+    ("method", "holds", "fails"),
+    [
+        ("lower", {"lower", "not higher"}, {"higher", "not lower", "equal"}),
+        ("alike", {"equal", "not higher", "not lower"}, {"higher", "lower"}),
+        ("noisy", set(), set()),
+    ],
+)
+def test_each_expectation(judge, method, holds, fails):
+    for expect in ("higher", "lower", "equal", "not higher", "not lower"):
+        verdict = (
+            "holds" if expect in holds else "does not hold" if expect in fails else "undecided"
+        )
+        assert judge(contrast(method, expect)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("methods", "more", "verdict"),
+    [
+        (["lower", "noisy"], {}, "undecided"),
+        (["lower", "absent"], {}, "undecided"),
+        (["lower", "noisy", "alike"], {}, "does not hold"),
+        (["lower", "noisy", "alike"], {"at_least": 1}, "holds"),
+        (["lower", "alike"], {"average": True}, "holds"),
+        ("absent", {}, "not tested"),
+    ],
+)
+def test_a_claim_over_several_rows(judge, methods, more, verdict):
+    assert judge(contrast(methods, "lower", **more)).verdict == verdict
+
+
+def test_figures_by_hand_replace_what_was_typed(judge):
+    # The scores are 6 ± 1, so the error is 1 / √3, and Student's t is 4.303.
+    entry = judge(contrast("descent", "higher", against=2), verdict="does not hold").entry()
+    (figure,) = entry["figures"]
+    assert [figure[key] for key in ("difference", "low", "high")] == [4, 1.516, 6.484]
+    assert entry["verdict"] == "holds"
+    assert entry["evidence"] == "fit (paper), shifted error of descent minus 2: +4.0 (1.5 to 6.5)."
+
+
+def test_a_verdict_without_contrasts_is_marked_as_only_stated(judge):
+    judged = judge(verdict="holds", evidence="We looked.")
+    assert (judged.verdict, judged.evidence) == ("holds (stated, not computed)", "We looked.")
+
+
+@pytest.mark.parametrize(
+    ("stated", "message"),
+    [
+        (contrast("lower", "hihger"), "Did you mean 'higher'"),
+        (contrast("lower", "equal", margin=None), "the margin must be"),
+        (contrast("lower", "lower", against={"metod": "x"}), "Did you mean 'method'"),
+        (contrast("descent", "lower"), "must differ"),
+        (contrast([], "lower"), "a list is empty"),
+        (contrast("lower", "lower", at_least=2), "at_least must be from 1 to 1"),
+        (contrast("longer", "lower"), "differ in task, data or budget"),
+        ("lower", "key: value"),
+    ],
+)
+def test_a_wrong_claim_is_named(judge, stated, message):
+    with pytest.raises(UsageError, match=message):
+        judge(stated)
