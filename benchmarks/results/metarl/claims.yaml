@@ -154,10 +154,10 @@
     margin: 0.175
     average: true
   verdict: undecided
-  evidence: 'the mean over velocity-schedules, interpolation tracking_error of rl2-stacked minus rl2, and 4 like it: -0.116 (-0.341 to 0.109). Deciding all would take about 22 seeds.'
+  evidence: 'velocity-schedules, interpolation tracking_error of rl2-stacked minus rl2, averaged with 4 more: -0.116 (-0.341 to 0.109). Deciding all would take about 22 seeds.'
   seeds_needed: 22
   figures:
-  - {test: 'the mean over velocity-schedules, interpolation tracking_error of rl2-stacked minus rl2, and 4 like it', outcome: undecided, seeds: 5, difference: -0.1162, low: -0.3413, high: 0.1088, p: 0.225}
+  - {test: 'velocity-schedules, interpolation tracking_error of rl2-stacked minus rl2, averaged with 4 more', outcome: undecided, seeds: 5, difference: -0.1162, low: -0.3413, high: 0.1088, p: 0.225}
 
 - suite: metarl
   claim: The ordinary plain RNN flips over more often
@@ -176,10 +176,10 @@
     margin: 0.05
     average: true
   verdict: undecided
-  evidence: 'the mean over velocity-schedules, interpolation falls of rl2 minus rl2-stacked, and 4 like it: +0.208 (-0.280 to 0.696). Deciding all would take about 31 seeds.'
+  evidence: 'velocity-schedules, interpolation falls of rl2 minus rl2-stacked, averaged with 4 more: +0.208 (-0.280 to 0.696). Deciding all would take about 31 seeds.'
   seeds_needed: 31
   figures:
-  - {test: 'the mean over velocity-schedules, interpolation falls of rl2 minus rl2-stacked, and 4 like it', outcome: undecided, seeds: 5, difference: 0.208, low: -0.2804, high: 0.6964, p: 0.3025}
+  - {test: 'velocity-schedules, interpolation falls of rl2 minus rl2-stacked, averaged with 4 more', outcome: undecided, seeds: 5, difference: 0.208, low: -0.2804, high: 0.6964, p: 0.3025}
 
 - suite: metarl
   claim: With sparse rewards, a trial's second episode beats its first
