@@ -94,7 +94,7 @@ class Learner(ABC):
 
     def video(self) -> Video:
         """The model at work, for `transferbench render`."""
-        raise UsageError("this run has nothing to film. Runs of the metarl suite do.")
+        raise UsageError("this run has nothing to film. Runs of control tasks do.")
 
 
 @dataclass(frozen=True, kw_only=True)

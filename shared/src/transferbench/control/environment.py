@@ -1,5 +1,6 @@
 """One copy of a control task, as a Gymnasium environment."""
 
+import warnings
 from pkgutil import resolve_name
 from typing import Any
 
@@ -13,6 +14,7 @@ from transferbench.control.task import ControlTask
 from transferbench.errors import UsageError, unknown
 
 _ONLY = np.zeros(1, dtype=int)
+_OPTIONS = ("context", "task", "schedule", "state")
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -21,11 +23,14 @@ class ControlEnv(gymnasium.Env[Any, Any]):
 
     If `told`, observations are `{"obs", "context"}`, with the context as methods are shown it.
 
-    Each reset takes the next context of `split`, in an order that a seed restarts, unless the
-    option `context` (or `task`) gives its raw values. With `hold_context`, a context stays until
-    another is given; until one is, the first reset and each seeded one draw it. The option
-    `schedule`, a list of (context, steps) pairs, switches contexts within that one episode, and
-    `state` says where it starts.
+    A trial is the task's number of `episodes`, and `info["new_trial"]` says whether a reset began
+    one. Each trial takes the next context of `split`, in an order that a seed restarts, unless the
+    option `context` (or `task`) gives its raw values. A seed or a given context begins a trial.
+    With `hold_context`, a context stays until another is given; until one is, the first reset and
+    each seeded one draw it.
+
+    The option `schedule`, a list of (context, steps) pairs, switches contexts within that one
+    episode, and `state` says where it starts.
     """
 
     metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
@@ -55,8 +60,9 @@ class ControlEnv(gymnasium.Env[Any, Any]):
         self.metadata = {**self.metadata, "render_fps": self._simulator.steps_per_second}
         self._context: Array | None = None
         self._switches: dict[int, Array] = {}
-        self._chosen = False
-        self._trials = 0
+        self._chosen = self._scheduled = False
+        self._trials = self._episodes_left = 0
+        self._visits: Array | None = None
 
     @property
     def family(self) -> ControlTask:
@@ -69,16 +75,24 @@ class ControlEnv(gymnasium.Env[Any, Any]):
         super().reset(seed=seed)
         task, lanes, options = self.task, self._lanes, options or {}
         lanes.rngs = [self.np_random]
-        context, visits = self._choose_context(seed is not None, options)
+        for name in (name for name in options if name not in _OPTIONS):
+            warnings.warn(
+                f"ignoring the {unknown('reset option', str(name), _OPTIONS)}", stacklevel=2
+            )
+        context, new_trial = self._choose_context(seed is not None, options)
+        was_scheduled, self._scheduled = self._scheduled, "schedule" in options
         self._switches = {0: context}
-        if "schedule" in options:
+        if self._scheduled:
             self._switches = task.switches("schedule", options["schedule"], task.parse_context)
         context = self._switches[0]
-        lanes.begin(_ONLY, context[None], visits)
+        lanes.begin(_ONLY, context[None], self._visits)
         if "state" in options:
             lanes.observations[:] = self._simulator.place(_ONLY, self._state(options["state"]))
-        self._show(context)
-        return self._observe(), {"context": context.copy(), "task": context.copy()}
+        # Otherwise the context stays as it was shown, since its noise holds through a trial.
+        if new_trial or self._scheduled or was_scheduled:
+            self._show(context)
+        info = {"context": context.copy(), "task": context.copy(), "new_trial": new_trial}
+        return self._observe(), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         size = self.task.action_size
@@ -102,22 +116,26 @@ class ControlEnv(gymnasium.Env[Any, Any]):
     def render(self) -> Any:
         return self._simulator.picture() if self.render_mode == "rgb_array" else None
 
-    def _choose_context(self, seeded: bool, options: dict[str, Any]) -> tuple[Array, Array | None]:
-        """The episode's raw context and, if it is the next one of training, its visit."""
-        given = [options[name] for name in ("context", "task") if name in options]
+    def _choose_context(self, seeded: bool, options: dict[str, Any]) -> tuple[Array, bool]:
+        """The episode's raw context, and whether the episode is the first of a trial."""
+        given = [self.task.parse_context(options[k]) for k in ("context", "task") if k in options]
         if seeded:
             self._trials = 0
-        if not self._holds:
-            return (self.task.parse_context(given[0]), None) if given else self._draw()
-        # Drawn even when unused, so that a seed gives the same starting pose whatever the context.
-        drawn, _ = self._draw()
-        if given:
-            self._context, self._chosen = self.task.parse_context(given[0]), True
-        elif self._context is None or (seeded and not self._chosen):
-            self._context = drawn
-        return self._context, None
+        new_trial = seeded or bool(given) or not self._episodes_left
+        self._episodes_left = (self.task.episodes if new_trial else self._episodes_left) - 1
+        if self._holds:
+            # Drawn even when unused, so that a seed gives the same starting pose in any context.
+            drawn, _ = self._draw()
+            if given:
+                self._context, self._chosen = given[0], True
+            elif self._context is None or (seeded and not self._chosen):
+                self._context = drawn
+        elif new_trial or self._context is None:
+            self._context, self._visits = (given[0], None) if given else self._draw()
+        return self._context, new_trial
 
     def _draw(self) -> tuple[Array, Array | None]:
+        """The next raw context of the split and, in training, its visit."""
         task, numbers = self.task, np.array([self._trials])
         self._trials += 1
         if self._split != "source":

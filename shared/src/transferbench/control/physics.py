@@ -4,10 +4,11 @@ Only the suites that simulate robots import this module, and with it MuJoCo.
 """
 
 import logging
-import warnings
+import weakref
 from collections.abc import Callable
 from importlib.resources import files
 from typing import Any
+from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
@@ -35,25 +36,34 @@ class Robots:
         frame_skip: int,
         edit: Callable[[Any], None] | None = None,
     ) -> None:
+        spec = _read_spec(model_file)
+        if edit:
+            edit(spec)
+        self._start(spec.compile(), count, frame_skip)
+
+    def _start(self, model: Any, count: int, frame_skip: int) -> None:
         if mujoco.get_mju_user_warning() is None:
             # Without a handler, MuJoCo writes its warnings to a file in the working directory.
             mujoco.set_mju_user_warning(logging.getLogger(__name__).debug)
-        path = files("gymnasium") / "envs" / "mujoco" / "assets" / model_file
-        spec = mujoco.MjSpec.from_file(str(path))
-        if edit:
-            edit(spec)
-        with warnings.catch_warnings():
-            # Gymnasium's cheetah uses a deprecated attribute, which users can do nothing about.
-            warnings.filterwarnings("ignore", ".*settotalmass")
-            self.model = spec.compile()
-        self.batch = Batch(self.model, count, nthread=1)
+        self.model, self.batch = model, Batch(model, count, nthread=1)
         self.qpos: Array = self.batch.bind("qpos")
         self.qvel: Array = self.batch.bind("qvel")
-        self.control_seconds: float = self.model.opt.timestep * frame_skip
+        self.control_seconds: float = model.opt.timestep * frame_skip
         self._controls = self.batch.bind("ctrl")
+        if model.nsensor:
+            self._forces = self.batch.bind("cfrc_ext")
         self._frame_skip = frame_skip
         self._scaled: set[str] = set()
         self._renderer: Any = None
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """A `Batch` cannot be pickled, and copies of its views would no longer follow it."""
+        return self.model, len(self.qpos), self._frame_skip, self.state_dict()
+
+    def __setstate__(self, saved: tuple[Any, ...]) -> None:
+        *arguments, state = saved
+        self._start(*arguments)
+        self.load_state_dict(state)
 
     def scale(self, ids: Array, multipliers: dict[str, Array]) -> None:
         """Set model fields to their nominal values times `multipliers`, `[len(ids), ...]`."""
@@ -81,8 +91,15 @@ class Robots:
         velocity = (self.qpos[ids, 0] - start) / self.control_seconds
         return np.where(unstable, 0.0, velocity), unstable
 
-    def picture(self, index: int) -> Array:
-        """One robot, seen by the camera that follows it, in RGB bytes."""
+    def contact_forces(self, ids: Array) -> Array:
+        """Those on every body, clipped to ±1. The model needs the edit `sense_contacts`."""
+        return self._forces[ids].reshape(len(ids), -1).clip(-1, 1)
+
+    def picture(self, index: int, marker: Array | None = None) -> Array:
+        """One robot, seen by the camera that follows it, in RGB bytes.
+
+        `marker` is a point at which to draw a ball, such as a goal.
+        """
         if self._renderer is None:
             try:
                 self._renderer = mujoco.Renderer(self.model, height=368, width=480)
@@ -91,9 +108,16 @@ class Robots:
                     f"MuJoCo cannot draw here ({error}). Without a display, install OSMesa "
                     "(Debian's libosmesa6) and set MUJOCO_GL=osmesa."
                 ) from None
+            # Left to the interpreter's shutdown, closing it fails with a traceback.
+            weakref.finalize(self, self._renderer.close)
         data = self.batch.get_data(index)
         mujoco.mj_forward(self.model, data)
         self._renderer.update_scene(data, camera="track")
+        if marker is not None:
+            scene, ball = self._renderer.scene, mujoco.mjtGeom.mjGEOM_SPHERE
+            size, upright, orange = np.full(3, 0.15), np.eye(3).ravel(), np.array([0.9, 0.6, 0, 1])
+            mujoco.mjv_initGeom(scene.geoms[scene.ngeom], ball, size, marker, upright, orange)
+            scene.ngeom += 1
         return self._renderer.render()
 
     def state_dict(self) -> dict[str, Any]:
@@ -107,3 +131,36 @@ class Robots:
         if self._scaled:
             self.batch.set_const()
         self.batch.state[:] = state["state"]
+
+
+def sense_contacts(spec: Any) -> None:
+    """Add an accelerometer, since MuJoCo computes contact forces only if a sensor needs them."""
+    site = spec.body("torso").add_site(name="accelerometer")
+    spec.add_sensor(
+        type=mujoco.mjtSensor.mjSENS_ACCELEROMETER,
+        objtype=mujoco.mjtObj.mjOBJ_SITE,
+        objname=site.name,
+    )
+
+
+def _read_spec(model_file: str) -> Any:
+    """Gymnasium's model. MuJoCo is removing `settotalmass`, so we apply that option ourselves."""
+    path = files("gymnasium") / "envs" / "mujoco" / "assets" / model_file
+    document = ElementTree.fromstring(path.read_bytes())
+    compiler = document.find("compiler")
+    total_mass = None if compiler is None else compiler.attrib.pop("settotalmass", None)
+    spec = mujoco.MjSpec.from_string(ElementTree.tostring(document, encoding="unicode"))
+    if total_mass is not None:
+        _set_total_mass(spec, float(total_mass))
+    return spec
+
+
+def _set_total_mass(spec: Any, total_mass: float) -> None:
+    model = spec.compile()
+    # Summed from first to last, as MuJoCo does, so that the masses agree to the last bit.
+    ratio = total_mass / model.body_mass.cumsum()[-1]
+    spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
+    for body in spec.bodies[1:]:
+        compiled = model.body(body.name)
+        body.explicitinertial, body.ipos, body.iquat = True, compiled.ipos, compiled.iquat
+        body.mass, body.inertia = ratio * compiled.mass[0], ratio * compiled.inertia

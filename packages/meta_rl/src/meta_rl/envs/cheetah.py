@@ -65,7 +65,7 @@ class CheetahVelocity(TaskFamily):
     dial_values = (0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0)
 
     def simulator(self, count: int) -> Simulator:
-        return CheetahSimulator(count, lambda goal, velocity: -np.abs(velocity - goal))
+        return CheetahSimulator(count, _pay_for_tracking)
 
     def draw_tasks(self, count: int, split: str, rng: Generator) -> Array:
         low, high = (0, 3) if split == "source" else (3, 4)
@@ -89,6 +89,10 @@ class CheetahRanges(RangesFamily):
 
     def simulator(self, count: int) -> Simulator:
         return ForwardCheetahSimulator(count, np.multiply)
+
+
+def _pay_for_tracking(goals: Array, velocities: Array) -> Array:
+    return -np.abs(velocities - goals)
 
 
 def _goal_and_multipliers(value: Any) -> Array:

@@ -7,18 +7,18 @@ Contact forces are those at the start of a step's last 0.01 s.
 from dataclasses import dataclass
 from typing import Any
 
-import mujoco
 import numpy as np
 from numpy.random import Generator
 
 from rl_adapter.task import Contexts, ContextTask, linear_axis
 from transferbench import setting
 from transferbench.control import Outcome, Simulator
-from transferbench.control.physics import Robots
+from transferbench.control.physics import Robots, sense_contacts
 from transferbench.control.simulator import Array
 
 _STOCK_DENSITY = 5.0
 _FRAME_SKIP = 5
+_FORCE_ENTRIES = 14 * 6  # A force and a torque on each body.
 _UPRIGHT_HEIGHTS = (0.2, 1.0)
 
 
@@ -44,9 +44,8 @@ class Ant(ContextTask):
 
 class AntSimulator(Simulator):
     def __init__(self, count: int) -> None:
-        # MuJoCo computes contact forces on bodies only if a sensor needs them.
-        self.robots = Robots("ant.xml", count, _FRAME_SKIP, edit=_add_accelerometer)
-        self._forces = self.robots.batch.bind("cfrc_ext")
+        self.robots = Robots("ant.xml", count, _FRAME_SKIP, edit=sense_contacts)
+        self.steps_per_second = 1 / self.robots.control_seconds
 
     def set_contexts(self, ids: Array, contexts: Array) -> None:
         ratio = contexts / _STOCK_DENSITY
@@ -61,11 +60,14 @@ class AntSimulator(Simulator):
     def step(self, ids: Array, actions: Array) -> Outcome:
         velocity, unstable = self.robots.step(ids, actions)
         observations = self._observe(ids)
-        height, forces = observations[:, 0], observations[:, -self._forces[0].size :]
+        height, forces = observations[:, 0], observations[:, -_FORCE_ENTRIES:]
         costs = 0.5 * np.square(actions).sum(axis=1) + 0.0005 * np.square(forces).sum(axis=1)
         upright = (_UPRIGHT_HEIGHTS[0] <= height) & (height <= _UPRIGHT_HEIGHTS[1])
         info = {"distance": self.robots.qpos[ids, 0]}
         return Outcome(observations, velocity + 1 - costs, unstable | ~upright, unstable, info)
+
+    def picture(self) -> Array:
+        return self.robots.picture(0)
 
     def state_dict(self) -> dict[str, Any]:
         return self.robots.state_dict()
@@ -74,14 +76,5 @@ class AntSimulator(Simulator):
         self.robots.load_state_dict(state)
 
     def _observe(self, ids: Array) -> Array:
-        forces = self._forces[ids].reshape(len(ids), -1).clip(-1, 1)
+        forces = self.robots.contact_forces(ids)
         return np.concatenate([self.robots.qpos[ids, 2:], self.robots.qvel[ids], forces], axis=1)
-
-
-def _add_accelerometer(spec: Any) -> None:
-    site = spec.body("torso").add_site(name="accelerometer")
-    spec.add_sensor(
-        type=mujoco.mjtSensor.mjSENS_ACCELEROMETER,
-        objtype=mujoco.mjtObj.mjOBJ_SITE,
-        objname=site.name,
-    )

@@ -8,6 +8,7 @@ from numpy.random import Generator
 from rl_adapter.task import Contexts, ContextTask, linear_axis
 from transferbench import setting
 from transferbench.control import Outcome, Simulator
+from transferbench.control.canvas import BLACK, BLUE, GREY, ORANGE, Canvas
 from transferbench.control.simulator import Array
 
 _TIME_STEP = 0.02
@@ -43,6 +44,8 @@ class CartPole(ContextTask):
 
 
 class CartPoleSimulator(Simulator):
+    steps_per_second = 1 / _TIME_STEP
+
     def __init__(self, count: int) -> None:
         self.states = np.zeros((count, 4))
         self.contexts = np.ones((count, 5))
@@ -68,3 +71,15 @@ class CartPoleSimulator(Simulator):
     def place(self, ids: Array, states: Array) -> Array:
         self.states[ids] = states
         return self.states[ids]
+
+    def picture(self) -> Array:
+        """The view widens to hold a long pole."""
+        (x, _, angle, _), pole = self.states[0], 2 * self.contexts[0, 3]
+        half_width = max(_TRACK_LIMIT + 0.6, 0.7 * pole)
+        canvas, ground = Canvas(half_width), -0.75 * half_width
+        tip = (x + pole * np.sin(angle), ground + pole * np.cos(angle))
+        canvas.box((0, ground), (half_width, canvas.pixel), GREY)
+        canvas.box((0, ground), (_TRACK_LIMIT, canvas.pixel), BLACK)
+        canvas.box((x, ground), (20 * canvas.pixel, 10 * canvas.pixel), BLUE)
+        canvas.rod((x, ground), tip, 3 * canvas.pixel, ORANGE)
+        return canvas.image

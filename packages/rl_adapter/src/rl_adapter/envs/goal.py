@@ -8,6 +8,7 @@ from numpy.random import Generator
 from rl_adapter.task import Contexts, ContextTask, linear_axis
 from transferbench import setting
 from transferbench.control import Outcome, Simulator
+from transferbench.control.canvas import BLUE, GREY, ORANGE, Canvas
 from transferbench.control.simulator import Array
 
 
@@ -57,3 +58,13 @@ class GoalSimulator(Simulator):
     def place(self, ids: Array, states: Array) -> Array:
         self.points[ids] = states
         return self.points[ids]
+
+    def picture(self) -> Array:
+        """The view widens to hold the goal and the point."""
+        half_width = max(6, *np.abs(self.goals[0]), *np.abs(self.points[0])) + 2 * self._radius
+        canvas = Canvas(half_width)
+        canvas.box((0, 0), (half_width, canvas.pixel), GREY)
+        canvas.box((0, 0), (canvas.pixel, half_width), GREY)
+        canvas.disc(self.goals[0], self._radius, ORANGE)
+        canvas.disc(self.points[0], 6 * canvas.pixel, BLUE)
+        return canvas.image

@@ -13,6 +13,7 @@ from numpy.random import Generator
 from rl_adapter.task import Contexts, ContextTask, linear_axis
 from transferbench import setting
 from transferbench.control import Outcome, Simulator
+from transferbench.control.canvas import BLACK, BLUE, GREY, ORANGE, Canvas
 from transferbench.control.simulator import Array
 
 _TIME_STEP = 0.01
@@ -100,3 +101,17 @@ class ODESimulator(Simulator):
     def place(self, ids: Array, states: Array) -> Array:
         self.x[ids] = states[:, 0]
         return self.x[ids, None]
+
+    def picture(self) -> Array:
+        """x on a line, with a tick at each edge of a band of reward. The best band is orange.
+
+        The line is scaled by arcsinh, so that both that narrow band and the limits can be seen.
+        """
+        x, limit, *edges = np.arcsinh(10 * np.array([self.x[0], _STATE_LIMIT, *_BAND_EDGES]))
+        canvas = Canvas(1.1 * limit, width=480, height=96)
+        canvas.box((0, 0), (edges[0], 24 * canvas.pixel), ORANGE)
+        for place in np.outer((-1, 1), edges[1:]).flat:
+            canvas.box((place, 0), (canvas.pixel, 24 * canvas.pixel), GREY)
+        canvas.box((0, 0), (limit, canvas.pixel), BLACK)
+        canvas.disc((x, 0), 8 * canvas.pixel, BLUE)
+        return canvas.image
