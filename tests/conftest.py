@@ -2,8 +2,17 @@ import pytest
 import torch
 from hypothesis import settings
 
+from mirror import serving
+
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def empty_mirror(tmp_path_factory):
+    """No test reaches a corpus's real host, or the cache of whoever runs the tests."""
+    with pytest.MonkeyPatch.context() as patch, serving(patch, tmp_path_factory.mktemp("cache")):
+        yield
 
 
 def pytest_runtest_setup(item):

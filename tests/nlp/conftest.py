@@ -80,6 +80,7 @@ def run_nlp(tmp_path, models, monkeypatch):
         raise ConnectionError("no route to host")
 
     monkeypatch.delenv("TRANSFERBENCH_DATA", raising=False)
+    monkeypatch.delenv("HF_ENDPOINT", raising=False)
     monkeypatch.setattr(hub.HfApi, "repo_info", unreachable)
     monkeypatch.setattr(hub, "snapshot_download", unreachable)
     model = ("--suite", "nlp", "--model", models["bert"])

@@ -54,10 +54,12 @@ def clean(path):
         ("pceec2/basire.psd", "pceec2/test", "tokens", "pos_tags"),
     ],
 )
-def test_source_files_read_as_their_converted_twins(real_data, raw, twin, text, label):
+def test_source_files_read_as_their_converted_twins(real_data, models, raw, twin, text, label):
     path = real_data / "raw-samples" / raw
     named = {"label_column": "rating"} if "movies" in raw else {}
-    split = Custom(train=str(path), test=str(path), **named).load(None).splits["shifted"]
+    named |= {"kind": "spans"} if label == "ner_tags" else {}
+    task = Custom(model=models["bert"], train=str(path), test=str(path), **named)
+    split = task.load(None).splits["shifted"]
     known = set()
     for record in clean(real_data / f"{twin}.jsonl.gz"):
         words = record[text] if text == "tokens" else [record[name].strip() for name in text]
@@ -88,7 +90,8 @@ def test_penn_tags_mostly_coarsen_as_universal_ones_do(real_data):
 @pytest.mark.parametrize(
     ("tag", "coarse"),
     [("NPRS$", "NOUN"), ("HVD", "VERB"), ("ONE", "NUM"), ("OTHER", "ADJ"), ("OTHERS", "NOUN"),
-     ("ADV+P", "ADV"), ("D+OTHER", "ADJ"), ("ADV21", "ADV"), ("PRO$", "PRON"), ("NN", None)],
+     ("ADV+P", "ADV"), ("D+OTHER", "ADJ"), ("ADV21", "ADV"), ("PRO$", "PRON"), ("NN", None),
+     ("CIPHER", "X"), ("NX", "NOUN"), ("NP", "NOUN")],
 )  # fmt: skip
 def test_historical_tags(tag, coarse):
     assert TAGSETS["historical"](tag) == coarse

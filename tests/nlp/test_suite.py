@@ -6,8 +6,6 @@ import pytest
 import transformers
 
 from nlp_ttt.experiments import EXPERIMENTS
-from nlp_ttt.reading import corpora
-from nlp_ttt.tasks.similarity import STSB
 from support import results, run, scores
 from transferbench import load_run, main
 from transferbench.registry import discover
@@ -58,7 +56,7 @@ def test_without_the_corpus_the_default_says_so_and_runs_the_sample(run_nlp, tmp
 def test_a_named_experiment_never_switches_data(run_nlp, tmp_path, capsys):
     assert run_nlp("--experiment", "stsb-news") == 2
     (line,) = capsys.readouterr().err.splitlines()
-    assert "no route to host" in line
+    assert "HTTP status 404" in line
     assert "--data-dir" in line
     assert not (tmp_path / "out").exists()
 
@@ -83,18 +81,6 @@ def test_config_id_follows_the_data_and_not_its_place(run_nlp, data_dir, tmp_pat
     assert len(ids()) == 2
 
 
-def test_the_hubs_layout_gives_the_same_splits(data_dir, tmp_path, monkeypatch):
-    (tmp_path / "hub").mkdir()
-    splits = ("train", "validation", "test")
-    for split, rows in zip(splits, STSB.corpus.load(str(data_dir), *splits), strict=True):
-        records = [{**row.cells, "dataset": row.cells["source"], "source": None} for row in rows]
-        lines = [json.dumps({k: v for k, v in record.items() if v}) for record in records]
-        (tmp_path / "hub" / f"{split}.jsonl").write_text("\n".join(lines))
-    monkeypatch.setattr(corpora, "fetch", lambda *_: tmp_path / "hub")
-    monkeypatch.setattr(corpora.datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
-    assert STSB().load(None) == STSB().load(str(data_dir))
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -105,7 +91,7 @@ def test_the_hubs_layout_gives_the_same_splits(data_dir, tmp_path, monkeypatch):
         (("--methods", "domain-tuned"), "needs unlabelled target text"),
         (("--train", "a.csv"), "needs another --experiment, such as custom"),
         (("--experiment", "custom", "--train", "a.csv"), "needs --train FILE and --test FILE"),
-        (("--experiment", "pos"), "ud-ewt is not fetched from the Hub"),
+        (("--experiment", "pos"), "where DIR/ud-ewt/ holds a file for each of train, validation"),
         (("--set", "shifted_domain=recipe"), "Did you mean 'recipes'?"),
     ],
 )

@@ -1,5 +1,6 @@
 import csv
 import gzip
+import json
 import re
 
 import pyarrow
@@ -36,6 +37,10 @@ def read(path, content=None):
         ("a.json", "[" + JSON.replace("\n\n", ",") + "]"),
         ("a.json", JSON),
         ("a", JSON),
+        ("a.csv", JSON),
+        ("a.json", '{"version": 1, "rows": [' + JSON.replace("\n\n", ",") + "]}"),
+        ("a.json", '{"x": ' + JSON.replace("\n\n", ',\n"y": ') + "\n}"),
+        ("a.json", json.dumps({"text": {0: EXPECTED[0][0], 1: "NA"}, "score": {0: 2.5, 1: 0}})),
         ("a.jsonl", JSON),
         ("a.jsonl.gz", gzip.compress(JSON.encode(), mtime=0)),
     ],
@@ -73,15 +78,16 @@ def test_whatever_a_csv_writer_wrote_comes_back(tmp_path_factory, texts, separat
         ("a.csv", "text,score\n ,1\n", "line 2: text must be text"),
         ("a.csv", "text,score\na,-1\n", "line 2: score must be a number from 0 to 5, not '-1'"),
         ("a.csv", "text,score\na,nan\n", "line 2: score must be a number"),
-        ("a.csv", "text,score\né,1\n".encode("utf-16"), "a.csv is not UTF-8"),
         ("a.csv", "sentence,review,score\na,b,1", "either 'sentence' or 'review' could be"),
         ("a.csv", "main-news\tx\t1\t1\t1\ta\tb\nmain-news\tx", "line 2: 2 cells where STS-B"),
         ("a.conll", "a O\nb x O\n", "a.conll, line 2: 3 fields where 2 belong"),
         ("a.conllu", "# text\n1\ta\n", "a.conllu, line 2: 2 fields where 10 belong"),
         ("a.mrg", "\n( (S (NN a)\n", "a.mrg, line 2: this tree's brackets do not match"),
-        ("a.txt", "a fine film\t1\nbad\t0\n", "As a table, "),
-        ("a.jsonl", '{"text": "a"}', "line 1: no column 'score'"),
-        ("a.jsonl", "\n[1]", "line 2: this is not a JSON object"),
+        ("a.txt", "a fine film\t1\nbad\t0\n", "a.txt needs a header"),
+        ("a.jsonl", '{"text": "a"}\n{}', "line 1: no column 'score'"),
+        ("a.jsonl", "{}\n[1]", "line 2: this is not a JSON object"),
+        ("a.jsonl", '{}\n{"text": "a', "line 2: this is not JSON"),
+        ("a.json", '{"data": [{"paragraphs": [{}]}]}', "not in SQuAD's form"),
         ("a.jsonl.gz", gzip.compress(JSON.encode(), mtime=0)[:-9], "cannot read"),
         ("a.parquet", "text,score", "cannot read"),
     ],

@@ -108,6 +108,10 @@ class Task(Settings):
         """Fetch and check the task's inputs before any training, and return their fingerprints."""
         return {}
 
+    def describe(self) -> str:
+        """What `prepare` found, for the user to check. A run begins by printing it."""
+        return ""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Method(Settings, ABC):

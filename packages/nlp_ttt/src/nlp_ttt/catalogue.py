@@ -10,6 +10,8 @@ from transferbench.registry import Command, Mechanism
 _POINT = 0.01
 _PEARSON = Scale("pearson", 0, 1, "no correlation, and a perfect one", _POINT)
 _F1 = Scale("f1", 0, 1, "no span right, and all of them", _POINT)
+_TYPED_F1 = Scale("typed_f1", 0, 1, "no entity right, and all of them", _POINT)
+_BITS = Scale("bits_per_byte", 8, 0, "no compression, and a text foreseen in full", _POINT)
 _TASKS: dict[str, tuple[str, *tuple[Scale, ...]]] = {
     "stsb": ("similarity:STSB", _PEARSON),
     "sst2-imdb": (
@@ -19,12 +21,18 @@ _TASKS: dict[str, tuple[str, *tuple[Scale, ...]]] = {
     "amazon": ("sentiment:Amazon", Scale("mean_recall", 1 / 5, 1, "chance, and no errors", _POINT)),
     "conll-wnut": ("words:ConllWnut", _F1),
     "pos": ("words:PartsOfSpeech", Scale("accuracy", 1 / 12, 1, "chance, and no errors", _POINT)),
+    "conll-crossner": ("entities:ConllCrossNer", _TYPED_F1),
+    "squadshifts": (
+        "questions:SquadShifts",
+        Scale("f1", 0, 1, "no word of an answer right, and all of them", _POINT),
+    ),
+    "language": ("language:Language", _BITS),
     "custom": (
         "custom:Custom",
         _PEARSON,
-        Scale("typed_f1", 0, 1, "no entity right, and all of them", _POINT),
+        _TYPED_F1,
         _F1,
-        Scale("bits_per_byte", 8, 0, "no compression, and a text foreseen in full", _POINT),
+        _BITS,
         Scale("mcc", 0, 1, "chance, whatever the classes, and no errors", _POINT),
         Scale("accuracy", 0, 1, "no tag right, and all of them", _POINT),
     ),
@@ -95,6 +103,20 @@ _RESERVED = {
 }
 
 
+def _inspect_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="texts, with or without labels")
+    parser.add_argument("--model", metavar="NAME_OR_DIR", help="read the file for this model")
+    parser.add_argument(
+        "--set", action="append", metavar="KEY=VALUE", help="a setting of the experiment custom"
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+_INSPECT = Command(
+    "say what an nlp run would read from a file", _inspect_arguments, "nlp_ttt.inspection:inspect"
+)
+
+
 def register(registry: Registry) -> None:
     registry.shelf("nlp").reserved |= _RESERVED
     registry.add_suite(
@@ -115,4 +137,5 @@ def register(registry: Registry) -> None:
         registry.add_method("nlp", name, path, summary, mechanism=mechanism, needs=needs)
     for experiment in EXPERIMENTS:
         registry.add_experiment("nlp", experiment)
+    registry.add_command("inspect", _INSPECT)
     registry.add_command("export", _EXPORT)

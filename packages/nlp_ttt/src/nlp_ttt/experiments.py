@@ -141,9 +141,66 @@ def _developing(shift: str) -> Experiment:
     )
 
 
+def _untrained(
+    name: str,
+    task: str,
+    summary: str,
+    methods: tuple[str, ...],
+    sizes: tuple[int, int],
+    **settings: Any,
+) -> Experiment:
+    """A public checkpoint as it comes. `sizes` are a test set's at `quick` and at `standard`."""
+
+    def preset(size: int | None) -> Preset:
+        subsets = {"validation_size": size, "test_size": size}
+        return Preset(steps=1, seeds=1, evaluations=0, settings=subsets)
+
+    quick, standard = map(preset, sizes)
+    return Experiment(
+        name=name,
+        summary=summary,
+        task=task,
+        methods=methods,
+        presets={"smoke": preset(4), "quick": quick, "standard": standard, "paper": preset(None)},
+        settings=settings,
+    )
+
+
+_UNTRAINED = (
+    _untrained(
+        "conll-crossner",
+        "conll-crossner",
+        "Typed entities by a CoNLL-2003 model, in articles on science, music and AI.",
+        ("source",),
+        (200, 1000),
+    ),
+    _untrained(
+        "squadshifts",
+        "squadshifts",
+        "Extractive questions by a SQuAD model, on Reddit, Amazon reviews and new Wikipedia.",
+        ("source",),
+        (200, 1000),
+    ),
+    *(
+        _untrained(
+            name,
+            "language",
+            f"A causal language model on {text}.",
+            ("source",),
+            (40, 200),
+            corpus=corpus,
+        )
+        for name, corpus, text in (
+            ("gsm8k", "gsm8k", "GSM8K's solved arithmetic problems"),
+            ("pubmedqa", "pubmedqa", "PubMedQA's medical abstracts"),
+            ("letters", "pceec2", "English letters of 1523 to 1680"),
+        )
+    ),
+)
+
 CUSTOM = Experiment(
     name="custom",
-    summary="Your own files: --train is the source domain, and --test the shifted one.",
+    summary="Your own files: --train is the source domain, and each --test a shifted one.",
     task="custom",
     methods=_PLAIN,
     presets={
@@ -164,6 +221,7 @@ SAMPLE = Experiment(
 
 EXPERIMENTS = (
     *map(_on, _SHIFTS),
+    *_UNTRAINED,
     CUSTOM,
     SAMPLE,
     Experiment(

@@ -13,6 +13,7 @@ import numpy as np
 
 from nlp_ttt.pretrained import Pretrained, find_pretrained
 from nlp_ttt.problems import Problem
+from nlp_ttt.summary import example_line, split_line, token_shares
 from nlp_ttt.tokenizer import Tokenizer
 from nlp_ttt.tokens import Text
 from transferbench import Task, UsageError, setting
@@ -155,6 +156,14 @@ class TextTask(Task, ABC):
         if self.mlm_source and self.parent:
             digests["parent"] = self.mlm_source.fingerprints["model"]
         return {**self.pretrained.fingerprints, **digests}
+
+    def describe(self) -> str:
+        problem, splits, _ = self.data
+        tokenizer, lines = self.tokenizer(problem), [f"Task: {problem.kind}"]
+        for name, (texts, labels, cut) in splits.items():
+            lines.append(split_line(name, problem, labels, token_shares(tokenizer, texts), cut))
+        first = next(iter(splits.values()))
+        return "\n".join([*lines, example_line(problem, first.texts[0], first.labels[0])])
 
     @cached_property
     def data(self) -> Data:

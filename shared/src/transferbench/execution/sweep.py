@@ -54,6 +54,9 @@ def sweep_sequels(folders: list[Path], request: Request, registry: Registry, tra
 def carry_out(runs: list[Run], request: Request, registry: Registry) -> Sweep:
     store = Store(user_path(request.out) if request.out else default_out(request, runs))
     store.check_reportable()
+    tasks = {id(run.recipe.task): run.recipe.task for run in runs}
+    for description in filter(None, dict.fromkeys(task.describe() for task in tasks.values())):
+        print(description, file=sys.stderr)
     if request.dry_run:
         for run in recognised(runs, store, registry):
             print(f"{_state(store.folder(run)):6}  {store.folder(run).path}")

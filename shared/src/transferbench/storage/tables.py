@@ -9,6 +9,7 @@ import io
 import math
 import re
 import sys
+import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -162,9 +163,12 @@ def _sheets(path: Path) -> list[_Layout]:
 def _delimited(path: Path, separator: str, start: int) -> Lines:
     header = next(islice(text_lines(path), start - 1, None))
     spaced = 0 < header.count(f"{separator} ") == header.count(separator)
-    split = partial(_split, path, start, delimiter=separator)
+    # Under a header of one name, a comma that nobody has quoted is a part of the text.
+    is_one_column = separator not in header
+    split = partial(_split, path, start, delimiter="\0" if is_one_column else separator)
     as_csv = partial(split, strict=True, skipinitialspace=spaced)
-    if separator != "\t" or not any('"' in line for line in text_lines(path)):
+    may_be_literal = separator == "\t" or is_one_column
+    if not may_be_literal or not any('"' in line for line in text_lines(path)):
         return as_csv()
     # In TSV such as GLUE's, a quotation mark is an ordinary character. Read as quoting, it would
     # swallow rows.
@@ -267,7 +271,7 @@ def _readings(cell: Any) -> dict[str, float]:
 
 
 def plain(name: str) -> str:
-    return "".join(filter(str.isalnum, name.casefold()))
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFC", name).casefold()))
 
 
 def quoted(cell: Any) -> str:

@@ -1,83 +1,116 @@
-"""Opens a file of any supported format. Its extension decides, or failing that, its content."""
+"""Opens a file of any supported format. Its content decides, and its extension breaks ties."""
 
-import gzip
-import io
-import json
-import zlib
+import re
+from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
-import pyarrow
-from pyarrow import parquet
-
-from nlp_ttt.reading.delimited import NoHeaderError, delimited_records
+from nlp_ttt.reading import headerless
+from nlp_ttt.reading.conll import Layout, conll_records, conllu_layout
+from nlp_ttt.reading.objects import check_size, json_records, parquet_records
 from nlp_ttt.reading.rows import Columns, Records, Row, as_rows
-from nlp_ttt.reading.tagged import conll_records, conllu_records, tree_records
-from transferbench import UsageError
+from nlp_ttt.reading.trees import tree_records
+from transferbench.storage import tables
+from transferbench.storage.tables import NoHeaderError, is_workbook, open_bytes, text_lines
 
-MOST_BYTES = 2**30
-_TAGGED = {
-    ".conll": conll_records,
-    ".conllu": conllu_records,
-    ".mrg": tree_records,
-    ".psd": tree_records,
-}
-_DELIMITED, _JSON = (".csv", ".tsv"), (".jsonl", ".json")
+_DELIMITED, _JSON, _TREES = (".csv", ".tsv"), (".jsonl", ".json"), (".mrg", ".psd")
+_TEXT_EXTENSIONS = (*_JSON, *_DELIMITED, ".conll", ".conllu", *_TREES)
 EXTENSIONS = (
-    *(kind + packing for kind in (*_JSON, *_DELIMITED, *_TAGGED) for packing in ("", ".gz")),
-    ".parquet",
+    *(extension + packing for extension in _TEXT_EXTENSIONS for packing in ("", ".gz")),
+    *(".parquet", ".xlsx"),
 )
+_JSON_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"(\\.|[^"\\\n])*+"\s*:')
+_TREE_OPENING = re.compile(r"\s*\((\s*|ROOT\s*|TOP\s*|S\s+)\([A-Z][^\s()]*\s")
+_TOP_LINES, _TOP_CHARACTERS = 2000, 2**20
 
 
 def read_table(path: Path, columns: Columns) -> list[Row]:
-    kind = Path(path.name.lower().removesuffix(".gz")).suffix
+    check_size(path)
+    return list(as_rows(read_records(path, columns), columns))
+
+
+def read_records(path: Path, columns: Columns, usual_names: Iterable[str] = ()) -> Records:
+    """One at a time, where the format allows. `columns` tell a header from the lines around it.
+
+    If they go by position, `usual_names` do.
+    """
+    extension = Path(path.name.lower().removesuffix(".gz")).suffix
+    with open_bytes(path) as file:
+        if file.read(4) == b"PAR1" or extension == ".parquet":
+            return parquet_records(path)
+    if is_workbook(path):
+        return _table_records(path, columns, usual_names)
+    top = _top(path)
+    opening, first = "".join(top), next(filter(str.strip, top), "")
+    if extension in _JSON or _JSON_OPENING.match(opening):
+        return json_records(path)
+    if extension in _TREES or _TREE_OPENING.match(opening):
+        return tree_records(path)
+    if headerless.FASTTEXT_LABEL.search(first) and (
+        first.startswith("__label__") or extension not in _DELIMITED
+    ):
+        return headerless.fasttext_records(path)
+    if first.startswith("main-") and first.count("\t") >= len(headerless.STSB_HEADER) - 1:
+        return headerless.stsb_records(path)
+    if extension == ".conllu":
+        return conll_records(path, conllu_layout())
+    layout = Layout.of(top)
+    if extension == ".conll" or _is_plainly_conll(layout):
+        return conll_records(path, layout)
+    wants_text_alone = [key for key, spec in columns.items() if spec.required] == ["text"]
+    if wants_text_alone and extension not in _DELIMITED and not _is_header(first, columns):
+        return headerless.line_records(path)
     try:
-        if kind == ".parquet":
-            return as_rows(_numbered(parquet.read_table(path).to_pylist(), path), columns)
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            content = file.read(MOST_BYTES + 1)
-        if len(content) > MOST_BYTES:
-            raise UsageError(f"{path} is over the limit of {MOST_BYTES:,} bytes.")
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8. Save it with that encoding.") from None
-    except (OSError, EOFError, zlib.error, pyarrow.ArrowException) as error:
-        raise UsageError(f"cannot read {path}: {error}") from None
-    return as_rows(_records(text, kind, path, columns), columns)
+        return _table_records(path, columns, usual_names)
+    except NoHeaderError:
+        if extension != ".csv" and (
+            layout.has_spans or (layout.is_regular and layout.has_sentences)
+        ):
+            return conll_records(path, layout)
+        raise
 
 
-def _records(text: str, kind: str, path: Path, columns: Columns) -> Records:
-    lines = io.StringIO(text, newline="").readlines()
-    if kind in _TAGGED:
-        return _TAGGED[kind](lines, path)
-    if kind == ".json" and isinstance(whole := _parsed(text), list):
-        return _numbered(whole, path)
-    if kind in _JSON or (kind not in _DELIMITED and text.lstrip().startswith('{"')):
-        return _objects((f"{path}, line {n}", _parsed(line)) for n, line in enumerate(lines, 1))
-    try:
-        return delimited_records(lines, path, columns)
-    except NoHeaderError as no_header:
-        if kind in _DELIMITED:
-            raise
-        try:
-            return list(conll_records(lines, path))
-        except UsageError as error:
-            raise UsageError(f"as CoNLL, {error} As a table, {no_header}") from None
+def _top(path: Path) -> list[str]:
+    top, size = [], 0
+    for line in islice(text_lines(path), _TOP_LINES):
+        top.append(line)
+        if (size := size + len(line)) > _TOP_CHARACTERS:
+            break
+    return top
 
 
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text.strip() or "{}")
-    except (ValueError, RecursionError):
-        return None
+def _is_plainly_conll(layout: Layout) -> bool:
+    """So plainly that a word such as "text" near the top must not be taken for a header."""
+    return layout.is_regular and (
+        layout.is_conllu or (layout.has_sentences and layout.has_word_lines)
+    )
 
 
-def _numbered(records: list[Any], path: Path) -> Records:
-    return _objects((f"{path}, row {n}", record) for n, record in enumerate(records, start=1))
+def _is_header(line: str, columns: Columns) -> bool:
+    """Whether a file that is not called a table begins as one. Prose has spaces after commas."""
+    spec = columns["text"]
+    cells = set(map(tables.plain, re.split(r"\t|[,;|](?! )", line)))
+    is_named = not spec.rarer_names  # The user has named the column.
+    return is_named or not cells.isdisjoint(map(tables.plain, spec.names + spec.rarer_names))
 
 
-def _objects(records: Records) -> Records:
+def _table_records(path: Path, columns: Columns, usual_names: Iterable[str]) -> Records:
+    required = [spec.names + spec.rarer_names for spec in columns.values() if spec.required]
+    if all(names[0].isdecimal() for names in required):
+        return headerless.positional_records(path, usual_names)
+    return _unspilt(tables.read_table(path, required), columns)
+
+
+def _unspilt(records: Records, columns: Columns) -> Records:
+    """Where a last column of text lost its quotes, its commas made columns with no name."""
+    spec = columns.get("text")
+    names = {*spec.names, *spec.rarer_names} if spec else set()
     for place, record in records:
-        if not isinstance(record, dict):
-            raise UsageError(f"{place}: this is not a JSON object.")
+        keys = list(record)
+        while keys and keys[-1] == str(len(keys)):
+            keys.pop()
+        if keys and keys[-1] in names and len(keys) < len(record):
+            pieces = list(record.values())[len(keys) - 1 :]
+            record = {key: record[key] for key in keys}
+            record[keys[-1]] = ",".join(filter(str.strip, pieces))
         yield place, record

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from nlp_ttt.corpora.corpus import Corpus
+from nlp_ttt.corpora.imdb import in_published_order
 from nlp_ttt.problems import Classification
-from nlp_ttt.reading.corpora import Corpus
 from nlp_ttt.reading.rows import Row, column
+from nlp_ttt.reading.texts import has_text
 from nlp_ttt.task import Data, Split, TextTask, hold_out, shifted_splits
 from nlp_ttt.tasks.labels import Classes
 from nlp_ttt.tokens import Text
@@ -12,8 +14,8 @@ from transferbench import UsageError
 
 _POLARITY = {"text": column("text", "sentence"), "label": column("label")}
 _STARS = {"text": column("text", "reviewText"), "label": column("rating", "overall")}
-SST2 = Corpus("sst2", _POLARITY, "nyu-mll/glue", "sst2")
-_IMDB = Corpus("imdb", _POLARITY, "stanfordnlp/imdb", "plain_text")
+SST2 = Corpus("sst2", _POLARITY)
+IMDB = Corpus("imdb", _POLARITY, in_published_order)
 _MOST_HELD_OUT = 1000
 
 
@@ -23,7 +25,7 @@ class SST2IMDb(TextTask):
 
     def load(self, data_dir: str | None) -> Data:
         train, source = SST2.load(data_dir, "train", "validation")
-        shifted, unlabelled = _IMDB.load(
+        shifted, unlabelled = IMDB.load(
             data_dir, "test", "unsupervised", optional=("unsupervised",)
         )
         classes = Classes((0, 1))
@@ -66,7 +68,8 @@ class Amazon(TextTask):
 
 def reviews(data_dir: str | None, category: str) -> tuple[list[Row], list[Row]]:
     """Test and training rows. A category with no training file gives half of its test file."""
-    corpus = Corpus(f"amazon-{category}", _STARS)
+    # In the older releases, some reviews are stars alone.
+    corpus = Corpus(f"amazon-{category}", _STARS, lambda _, rows: list(filter(has_text, rows)))
     test, train = corpus.load(data_dir, "test", "train", optional=("train",))
     return (test, train) if train else hold_out(test, len(test) // 2)
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+from nlp_ttt.corpora.corpus import Corpus
 from nlp_ttt.problems import Regression
-from nlp_ttt.reading.corpora import Corpus
 from nlp_ttt.reading.rows import Row, column
 from nlp_ttt.task import Data, Split, TextTask
 from transferbench import UsageError
@@ -24,7 +24,7 @@ class STSB(TextTask):
     source_domain: tuple[str, ...] = ("headlines",)
     shifted_domain: str = "MSRpar"
 
-    corpus: ClassVar[Corpus] = Corpus("stsb", _COLUMNS, "mteb/stsbenchmark-sts")
+    corpus: ClassVar[Corpus] = Corpus("stsb", _COLUMNS)
 
     def load(self, data_dir: str | None) -> Data:
         source, shifted = self.source_domain, (self.shifted_domain,)

@@ -8,8 +8,9 @@ import re
 from collections.abc import Callable
 
 # For each coarse tag, a pattern of universal, of Penn Treebank and of Penn historical tags.
+# In the historical corpora a few words carry a phrase's label, such as NP, in place of a tag.
 _PATTERNS = {
-    "NOUN": ("NOUN|PROPN", "NNP?S?", r"(N|NPR|OTHER|ONE)S?\$?|MAN"),
+    "NOUN": ("NOUN|PROPN", "NNP?S?", r"(N|NPR|OTHER|ONE)S?\$?|MAN|N[PX]"),
     "VERB": ("VERB|AUX", "VB.?|MD", "(VB|BE|HV|DO)[DINP]?|[VBHD]A[GN]|MD0?"),
     "ADJ": ("ADJ", "JJ[RS]?|AFX", "ADJ[RSP]?|Q[RS]|OTHER|SUCH"),
     "ADV": ("ADV", "RB[RS]?|WRB", r"ADV[RS]?|W?ADV(\+P)?|P\+N|ALSO|ELSE|FP|WARD"),
@@ -20,7 +21,7 @@ _PATTERNS = {
     "NUM": ("NUM", "CD", "NUM|ONE"),
     "PRT": ("PART", "TO|POS", r"TO|NEG|\$"),
     "PUNCT": ("PUNCT", "[.,:]|``|''|-[LR]RB-|HYPH|NFP", "PUNC|[.,'\"]|(OPEN|CLOSE)-PAREN"),
-    "X": ("X|SYM|INTJ", "FW|LS|SYM|UH|ADD|GW|XX|[$#]", "X|FW|LS|INTJ"),
+    "X": ("X|SYM|INTJ", "FW|LS|SYM|UH|ADD|GW|XX|[$#]", "X|FW|LS|INTJ|CIPHER"),
 }
 COARSE_TAGS = tuple(_PATTERNS)
 

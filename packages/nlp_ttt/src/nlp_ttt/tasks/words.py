@@ -3,17 +3,19 @@
 from dataclasses import dataclass
 from functools import cache
 
+from nlp_ttt.corpora.corpus import Corpus
 from nlp_ttt.problems import SpanFinding, Tagging
-from nlp_ttt.reading.corpora import Corpus
-from nlp_ttt.reading.rows import Row, column, quoted
+from nlp_ttt.reading.rows import Row, column
 from nlp_ttt.task import Data, Split, TextTask, shifted_splits
 from nlp_ttt.tasks.labels import tagged_words, untyped_spans
 from nlp_ttt.tasks.tagsets import COARSE_TAGS, TAGSETS
 from transferbench import UsageError
 from transferbench.errors import unknown
+from transferbench.storage.tables import quoted
 
 _ENTITIES = {"tokens": column("tokens"), "tags": column("tags", "ner_tags")}
 _PARTS_OF_SPEECH = {"tokens": column("tokens"), "tags": column("tags", "pos_tags", "upos")}
+CONLL = Corpus("conll2003", _ENTITIES)
 _TAGSET_OF = {
     "ud-ewt": "universal",
     "tweebank": "universal",
@@ -33,7 +35,7 @@ class ConllWnut(TextTask):
     model: str = "google-bert/bert-base-cased"
 
     def load(self, data_dir: str | None) -> Data:
-        news = Corpus("conll2003", _ENTITIES).load(data_dir, "train", "test", "validation")
+        news = CONLL.load(data_dir, "train", "test", "validation")
         tweets, spare = Corpus("wnut16", _ENTITIES).load(
             data_dir, "test", "train", optional=("train",)
         )
