@@ -1,6 +1,9 @@
 """Data parallelism with two processes on the CPU."""
 
 import copy
+import multiprocessing
+import os
+import signal
 from functools import partial
 
 import numpy as np
@@ -32,6 +35,8 @@ def test_both_backends_average_to_the_reference_gradients(task):
     methods = (FineTune(**UNCLIPPED), Aligned(**UNCLIPPED, alignment_weight=5))
     work = partial(first_gradients, task, methods, BACKENDS)
     with team(2, False, work):
+        for helper in multiprocessing.active_children():  # As Slurm warns a job's processes.
+            os.kill(helper.pid, signal.SIGUSR2)
         together = work()
     (alone,) = first_gradients(task, methods[:1], BACKENDS[:1]).values()
     for backend in BACKENDS:

@@ -133,7 +133,13 @@ class ActorCritic(ControlLearner):
 
     def adam(self, network: nn.Module, lr: float) -> Optimizer:
         optimizer = Adam(network.parameters(), lr, fused=True, capturable=self._capturable)
+        optimizer.register_load_state_dict_pre_hook(self._keep_capturable)
         return self.trainer.prepare(optimizer)
+
+    def _keep_capturable(self, optimizer: Optimizer, saved: dict[str, Any]) -> dict[str, Any]:
+        """A job may resume with `capture` newly on or off, which its checkpoint must not undo."""
+        groups = [group | {"capturable": self._capturable} for group in saved["param_groups"]]
+        return saved | {"param_groups": groups}
 
     def update_critics(self, batch: Batch) -> Tensor:
         """One step on both critics' Bellman errors, with the batch's first draw of noise."""

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 import time
 from collections import deque
 from dataclasses import dataclass, field
@@ -121,10 +122,11 @@ def _obituary(exit_code: int | None) -> str:
 def _process_context(jobs: list[Job]) -> Any:
     """Workers fork from a server that has imported the libraries, and computed nothing, once.
 
-    An import may wake CUDA, after which a worker could not choose its GPUs.
+    An import may wake CUDA, after which a worker could not choose its GPUs. On macOS, the system
+    libraries that those imports load are not safe to fork.
     """
     recipes = [recipe for job in jobs for recipe in job.recipes]
-    if recipes[0].device != "cpu" or "forkserver" not in multiprocessing.get_all_start_methods():
+    if recipes[0].device != "cpu" or sys.platform != "linux":
         return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
     modules = {type(part).__module__ for recipe in recipes for part in (recipe.task, recipe.method)}

@@ -14,6 +14,8 @@ from pathlib import Path
 from torch import distributed
 
 _PATIENCE = timedelta(days=1)  # The others wait while the first process evaluates.
+# Slurm warns every process of a job. The leader needs its helpers to finish the present update.
+_LEADERS_SIGNALS = (signal.SIGUSR2, signal.SIGTERM)
 
 
 def follow_parent() -> None:
@@ -41,8 +43,13 @@ def team(size: int, on_gpus: bool, assist: Callable[[], object]) -> Iterator[Non
             context.Process(target=_help, args=(assist, r, *meeting)) for r in range(1, size)
         ]
         try:
-            for helper in helpers:
-                helper.start()
+            # A child keeps its parent's blocked signals, and so is safe while it is starting up.
+            blocked = signal.pthread_sigmask(signal.SIG_BLOCK, _LEADERS_SIGNALS)
+            try:
+                for helper in helpers:
+                    helper.start()
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
             with _joined(0, *meeting):
                 yield
         finally:
@@ -53,6 +60,8 @@ def team(size: int, on_gpus: bool, assist: Callable[[], object]) -> Iterator[Non
 
 def _help(assist: Callable[[], object], rank: int, size: int, on_gpus: bool, meeting: Path) -> None:
     follow_parent()
+    for number in _LEADERS_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
     with _joined(rank, size, on_gpus, meeting):
         assist()
         threading.Event().wait()  # Leaving early could cut off what the leader has yet to read.
@@ -61,7 +70,7 @@ def _help(assist: Callable[[], object], rank: int, size: int, on_gpus: bool, mee
 @contextmanager
 def _joined(rank: int, size: int, on_gpus: bool, meeting: Path) -> Iterator[None]:
     """The team meets through a file and talks over loopback, so nothing listens on the network."""
-    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    loopback = "lo" if sys.platform == "linux" else "lo0"
     settings = {
         **dict.fromkeys(("RANK", "LOCAL_RANK"), str(rank)),
         **dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE"), str(size)),

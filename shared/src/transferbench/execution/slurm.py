@@ -20,6 +20,8 @@ from transferbench.training.trainer import Paused, pause
 _LARGEST_ARRAY = 1000  # Slurm's default limit.
 _MOST_TIMEOUTS = 100
 _POLL_SECONDS = (1.0, 30.0)
+_WARNING_SECONDS = 90
+_GRACE_SECONDS = 60  # Of the warning, this much is for the trainer and the rest for the requeue.
 
 
 def check(store: Store) -> None:
@@ -40,7 +42,12 @@ def launch(jobs: list[Job], request: Request) -> None:
     executor.update_parameters(
         job_name=_name(store),
         partition=request.slurm_partition,
-        gpus_per_node=request.slurm_gpus or None,
+        account=request.slurm_account,
+        qos=request.slurm_qos,
+        gres=request.slurm_gres,
+        # Slurm refuses a job that asks for GPUs in both ways.
+        gpus_per_node=None if "gpu" in (request.slurm_gres or "") else request.slurm_gpus or None,
+        signal_delay_s=_WARNING_SECONDS,
         cpus_per_task=request.slurm_cpus,
         mem=f"{round(1024 * request.slurm_memory_gb)}M",
         time=request.slurm_minutes,
@@ -51,15 +58,22 @@ def launch(jobs: list[Job], request: Request) -> None:
     )
     for job in jobs:
         job.start("cpu")  # The node replaces this machine's provenance with its own.
-    submitted = []
-    write_text(_marker(store), "Slurm may still hold jobs of this folder.\n")
-    try:
-        for start in range(0, len(jobs), _LARGEST_ARRAY):
-            tasks = map(_Task, jobs[start : start + _LARGEST_ARRAY])
-            submitted += executor.submit_array(list(tasks))
-    except submitit.core.utils.FailedJobError as error:
-        raise UsageError(f"Slurm refused the jobs: {error}") from None
-    print(f"Submitted {len(jobs)} jobs as {_name(store)}.", file=sys.stderr)
+    submitted: list[Any] = []
+    most, queued = request.slurm_max_jobs, 0
+    while len(submitted) < len(jobs):
+        if queued > most // 2:  # Topping up one job at a time would make an array of each.
+            queued = wait(store, most // 2)
+        wave = jobs[len(submitted) :][: min(most - queued, _LARGEST_ARRAY)]
+        write_text(_marker(store), "Slurm may still hold jobs of this folder.\n")
+        try:
+            submitted += executor.submit_array(list(map(_Task, wave)))
+        except submitit.core.utils.FailedJobError as error:
+            raise UsageError(
+                f"Slurm refused the jobs: {str(error).strip()} A site may need slurm_account or "
+                "slurm_qos, or limit how many jobs are queued: see slurm_max_jobs."
+            ) from None
+        queued += len(wave)
+        print(f"Submitted {len(submitted)} of {len(jobs)} jobs as {_name(store)}.", file=sys.stderr)
     wait(store)
     for job, slurm_job in zip(jobs, submitted, strict=True):
         job.close(
@@ -67,22 +81,28 @@ def launch(jobs: list[Job], request: Request) -> None:
         )
 
 
-def wait(store: Store) -> None:
-    """Until Slurm holds no job of this folder, whenever submitted. Ctrl-C cancels them."""
+def wait(store: Store, at_most: int = 0) -> int:
+    """Until Slurm holds `at_most` jobs of this folder, whenever they were submitted.
+
+    Returns how many it holds. Ctrl-C cancels them.
+    """
     if not (_marker(store).exists() and shutil.which("squeue")):
-        return
+        return 0
     selection = ["--me", "--name", _name(store)]
     shortest, longest = _POLL_SECONDS
     started, shown = time.monotonic(), None
     try:
         while True:
-            command = ["squeue", *selection, "--noheader", "--array", "--format", "%i"]
+            # Without --all, jobs in hidden partitions would look finished.
+            command = ["squeue", *selection, "--all", "--noheader", "--array", "--format", "%i"]
             answer = subprocess.run(command, capture_output=True, text=True)
-            if not answer.returncode and not answer.stdout.strip():
-                _marker(store).unlink()
-                return
+            queued = len(answer.stdout.split())
+            if not answer.returncode and queued <= at_most:
+                if not queued:
+                    _marker(store).unlink()
+                return queued
             # A controller that is out of reach for a while says nothing about the jobs.
-            news = answer.stderr.strip() or f"{len(answer.stdout.split())} jobs left on Slurm."
+            news = answer.stderr.strip() or f"{queued} jobs left on Slurm."
             if news != shown:
                 print(shown := news, file=sys.stderr)
             time.sleep(min(longest, max(shortest, (time.monotonic() - started) / 20)))
@@ -112,16 +132,24 @@ class _Task:
         def note(number: int, frame: Any) -> None:
             received.append(number)
             pause.set()
+            signal.alarm(_GRACE_SECONDS)
 
+        def stop_waiting(number: int, frame: Any) -> None:
+            """A long evaluation would outlast the warning, so the last checkpoint has to do."""
+            raise Paused
+
+        signal.signal(signal.SIGALRM, stop_waiting)
         requeue: Any = signal.signal(signal.SIGUSR2, note)
         signal.signal(signal.SIGTERM, note)
         job = self.job.remaining()
         if not job.runs:
             return
-        job.start(job.runs[0].recipe.device)
         try:
+            job.start(job.runs[0].recipe.device)
             job.close(job.attempt(lambda *_: None))
+            signal.alarm(0)
         except Paused:
+            signal.alarm(0)
             # After SIGTERM alone, Slurm knows whether the job was pre-empted or cancelled.
             if signal.SIGUSR2 in received:
                 requeue(signal.SIGUSR2, None)

@@ -47,6 +47,10 @@ class Request(Settings):
     memory_gb: float | None = setting(None, above=0, at_most=1e6)
     launcher: Literal["local", "slurm"] = "local"
     slurm_partition: str | None = None
+    slurm_account: str | None = None
+    slurm_qos: str | None = None
+    slurm_gres: str | None = None
+    slurm_max_jobs: int = setting(500, at_least=1)
     slurm_gpus: int = setting(0, at_least=0, at_most=64)
     slurm_cpus: int = setting(1, at_least=1, at_most=1024)
     slurm_memory_gb: float = setting(8.0, at_least=0.1)
@@ -72,8 +76,12 @@ class Request(Settings):
             self._check_slurm()
 
     def _check_slurm(self) -> None:
-        if not re.fullmatch(r"[\w.,-]*", self.slurm_partition or ""):
-            raise UsageError(f"slurm_partition is no partition's name: {self.slurm_partition!r}.")
+        # These go into a shell script, where a line break would begin a command.
+        for kind in ("partition", "account", "qos", "gres"):
+            if not re.fullmatch(r"[\w.,:@+-]*", name := getattr(self, f"slurm_{kind}") or ""):
+                raise UsageError(f"slurm_{kind} is no {kind}'s name: {name!r}.")
+        if "gpu" in (self.slurm_gres or "") and not self.slurm_gpus:
+            raise UsageError("slurm_gres asks for a GPU. To use it, also --set slurm_gpus=N.")
         if self.device not in ("auto", "cuda" if self.slurm_gpus else "cpu"):
             raise UsageError("on Slurm, --set slurm_gpus=N chooses the device. Leave out --device.")
         if 0 < self.slurm_gpus < self.processes:
