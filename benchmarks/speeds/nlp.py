@@ -1,16 +1,19 @@
 """BERT-Base on STS-B pairs: test-time training against the plain loop, and fine-tuning against
-`transformers.Trainer`. The data comes from TRANSFERBENCH_DATA, or from the Hub."""
+`transformers.Trainer`. Then a fine-tuned DistilBERT's labelling against `transformers.pipeline`.
+The data comes from TRANSFERBENCH_DATA, or is downloaded."""
 
 import copy
 import tempfile
 from dataclasses import replace
 from functools import partial
 from itertools import count, cycle
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
+import nlp_ttt
 from nlp_ttt.adaptation.adapters import Choice, LowRankAdapter
 from nlp_ttt.methods.aligned import Aligned
 from nlp_ttt.methods.finetune import FineTune, FineTuner
@@ -18,12 +21,14 @@ from nlp_ttt.methods.ttt import TTT
 from nlp_ttt.tasks.similarity import STSB
 from nlp_ttt.tokens import IGNORED, Tokens
 from speeds.timing import Work, gigabytes, measure, verdict
-from transferbench import Trainer
+from transferbench import Trainer, main
 from transferbench.training.hardware import core_count, resolve_precision
 
 _STEP_SIZE = 1e-4
 _TUNING_STEPS = 4
 _SMALL = "google/bert_uncased_L-2_H-128_A-2"
+_CLASSIFIER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+_TINY = Path(__file__).parents[2] / "tests" / "fixtures" / "tiny_rater"
 
 
 def _tuner(device: str, precision: str, task: STSB) -> FineTuner:
@@ -142,6 +147,45 @@ def whole_test_phase(test_size: int) -> None:
     tuner.trainer.fit(stream, steps, evaluations=0, on_progress=lambda *_: None)
 
 
+def _sentences() -> list[str]:
+    splits = STSB().data.splits
+    pairs = zip(splits["source"].texts[:128], splits["shifted"].texts, strict=False)
+    return [text[0] for pair in pairs for text in pair]
+
+
+def peer_labelling(device: str, batch_size: int) -> Work:
+    texts = _sentences()
+    pipeline = transformers.pipeline("text-classification", _CLASSIFIER, top_k=None, device=device)
+    return lambda: len(pipeline(texts, batch_size=batch_size))
+
+
+def labelling(device: str) -> Work:
+    texts, predictor = _sentences(), nlp_ttt.load(_CLASSIFIER, device)
+    return lambda: len(predictor.predict_with_probabilities(texts))
+
+
+def label_file(rows: int) -> None:
+    """The model is tiny, so that it cannot hide any memory that the file takes."""
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "texts.csv")
+        with source.open("w") as file:
+            file.write("id,text\n")
+            file.writelines(f"{row},{'the pool is open today ' * 10}\n" for row in range(rows))
+        if main(["predict", str(_TINY), str(source), "--out", f"{folder}/labelled.jsonl"]):
+            raise RuntimeError("predict failed")
+
+
+def labelling_benchmark(device: torch.device, seconds: float) -> bool:
+    def rate(label: str, build: Any, *arguments: Any) -> float:
+        return measure(label, "texts", partial(build, str(device), *arguments), 1, seconds)
+
+    peer = max(rate(f"pipeline, batches of {size}", peer_labelling, size) for size in (1, 32))
+    is_fast = verdict("Labelling over the pipeline", rate("Predictor", labelling) / peer, low=1)
+    small, large = (gigabytes(partial(label_file, rows)) for rows in (2000, 200_000))
+    is_flat = verdict("Memory to label 100 times the texts, as a ratio", large / small, high=1.1)
+    return is_fast and is_flat
+
+
 def benchmark(device: torch.device, seconds: float) -> bool:
     def rate(label: str, build: Any, *arguments: Any) -> float:
         return measure(label, "examples", partial(build, str(device), *arguments), 1, seconds)
@@ -179,4 +223,5 @@ def benchmark(device: torch.device, seconds: float) -> bool:
     met.append(verdict("GB for one worker of aligned", peak, high=12))
     small, large = (gigabytes(partial(whole_test_phase, size)) for size in (100, 1000))
     met.append(verdict("Memory for ten times the test set, as a ratio", large / small, high=1.1))
+    met.append(labelling_benchmark(device, seconds))
     return all(met)

@@ -85,11 +85,31 @@ _METRICS = (
 )
 
 
+def _predict_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL_OR_RUN", help="a fine-tuned model's name or folder, or a run's")
+    add("file", metavar="FILE", help="the texts, in any format that --test takes")
+    add("--out", metavar="FILE", required=True, help="ends in .jsonl, .json, .csv or .tsv")
+    add("--method", metavar="NAME", help="source, tent, ttt, ...; default: as the run did, or none")
+    add("--device", metavar="NAME", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
+    add(
+        "--set",
+        action="append",
+        metavar="KEY=VALUE",
+        help="text_column, pair_column, max_length, windows, parent, or a setting of --method",
+    )
+
+
 def _export_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run's folder, called seed-N")
     parser.add_argument("dir", metavar="DIR", help="a new or empty folder")
 
 
+_PREDICT = Command(
+    "label a file's texts with a fine-tuned model or an nlp run",
+    _predict_arguments,
+    "nlp_ttt.predicting:predict",
+)
 _EXPORT = Command(
     "write an nlp run's model as a folder for transformers",
     _export_arguments,
@@ -138,4 +158,5 @@ def register(registry: Registry) -> None:
     for experiment in EXPERIMENTS:
         registry.add_experiment("nlp", experiment)
     registry.add_command("inspect", _INSPECT)
+    registry.add_command("predict", _PREDICT)
     registry.add_command("export", _EXPORT)
