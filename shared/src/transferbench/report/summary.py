@@ -151,7 +151,9 @@ def summarise(results: list[Result]) -> list[Section]:
 
 
 def format_estimate(value: Estimate) -> str:
-    digits = 3 if abs(value.mean) + (value.margin or 0) < 2 else 1
+    size, spread = abs(value.mean), value.margin or 0
+    # One decimal would hide the differences between precise small scores, such as bits a byte.
+    digits = 3 if size + spread < 2 or (size < 10 and spread < 0.05) else 1
     margin = "" if value.margin is None else f" ± {value.margin:.{digits}f}"
     return f"{value.mean:.{digits}f}{margin}"
 
