@@ -60,8 +60,8 @@ class FineTune(TextMethod):
     def check(self, task: TextTask) -> None:
         if not task.data.trains and not self.only_adapts:
             raise UsageError(
-                "there is nothing to train on. Give --train FILE, or choose among source and the "
-                "methods that only adapt at test time, such as tent and ttt."
+                "there is nothing to train on. Give --train FILE, or methods that train nothing, "
+                "as in --methods source,tent."
             )
 
     def objective(
