@@ -1,7 +1,6 @@
 """Figures across tasks. A method keeps the colour that it has in its suite's figures."""
 
 import math
-import textwrap
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from transferbench.report.summary import MOST_SERIES_DRAWN
 
 _MARKERS = "osD^vPX<>"
 _MOST_TASKS_NAMED = 2
+_LONGEST_NAME = 40
 
 
 def overview(comparison: Comparison, rankings: list[Ranking] | None = None) -> list[Picture]:
@@ -38,10 +38,8 @@ def overview(comparison: Comparison, rankings: list[Ranking] | None = None) -> l
             axes.text(0.01, row, heading, transform=page_wide, in_layout=False, **style)
             for name, contest in ranking.challengers.items():
                 row += 1
-                ticks[row], finding = (
-                    textwrap.shorten(name, 40, placeholder="…"),
-                    comparison.findings[contest],
-                )
+                ticks[row] = name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…"
+                finding = comparison.findings[contest]
                 if finding.margin:
                     axes.fill_betweenx(
                         [row - 0.5, row + 0.5], -finding.margin, finding.margin, color="0.88", lw=0
