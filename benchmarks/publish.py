@@ -158,9 +158,7 @@ def main(folders: list[Path]) -> None:
         write_text(path, claims_text(comparison, path.parent.name))
     for path in PAGES:
         write_text(path, with_tables(path.read_text(encoding="utf-8"), comparison))
-    # For each pool at the standard preset, the ranking that rests on the most tasks.
-    widest = {ranking.pool: ranking for ranking in reversed(comparison.rankings)}
-    shown = [r for r in comparison.rankings if r is widest[r.pool] and r.pool.preset == "standard"]
+    shown = [ranking for ranking in comparison.widest_rankings if ranking.pool.preset == "standard"]
     for picture in overview(comparison, shown):
         svg = base64.b64decode(picture.address.partition(",")[2]).decode()
         write_text(ROOT / "docs" / "comparison.svg", svg)

@@ -1,12 +1,13 @@
 """`transferbench compare`: methods of all suites on one scale, from runs or published rows."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
 from rich.table import Column
 
 from transferbench.compare.comparison import Comparison
-from transferbench.compare.formats import show
+from transferbench.compare.differences import Finding
 from transferbench.compare.inputs import read_inputs
 from transferbench.compare.page import write_comparison
 from transferbench.compare.tables import pairs
@@ -54,5 +55,12 @@ def _print_pairs(comparison: Comparison) -> None:
         experiment, variant, method, against, seeds, *_ = row
         finding = comparison.findings[pair]
         task = f"{experiment} {variant}".strip()
-        table.add_row(task, method, against, seeds, show(finding.interval), finding.verdict)
+        table.add_row(task, method, against, seeds, _brief(finding), finding.verdict)
     plain_console().print(table)
+
+
+def _brief(finding: Finding) -> str:
+    """The difference, with the reach of its interval if that is finite."""
+    low, high = finding.ends
+    reach = f" ± {(high - low) / 2:.3f}" if math.isfinite(high - low) else ""
+    return f"{finding.difference.value:+z.3f}{reach}"

@@ -37,6 +37,12 @@ class Comparison:
         return self.registry.shelf(suite).methods.get(method, Entry("", ""))
 
     @property
+    def widest_rankings(self) -> list[Ranking]:
+        """Each pool's ranking on the most tasks."""
+        first = {ranking.pool: ranking for ranking in reversed(self.rankings)}
+        return list(reversed(first.values()))
+
+    @property
     def headlines(self) -> list[str]:
         """A sentence for each ranking."""
         lines = []

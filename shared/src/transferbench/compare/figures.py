@@ -64,9 +64,9 @@ def overview(comparison: Comparison, rankings: list[Ranking] | None = None) -> l
 
 
 def gain_against_cost(comparison: Comparison) -> list[Picture]:
-    """A figure for each ranking and phase, since gains on other tasks are not comparable."""
+    """A figure for each pool and phase, since gains on other tasks are not comparable."""
     pictures: list[Picture] = []
-    for ranking in _drawn(comparison.rankings):
+    for ranking in _drawn(comparison.widest_rankings):
         for metric, phase in (("train_seconds", "training"), ("test_seconds", "test")):
             costs = {name: c.relative_cost(metric) for name, c in ranking.challengers.items()}
             if not any(costs.values()):
@@ -81,6 +81,7 @@ def gain_against_cost(comparison: Comparison) -> list[Picture]:
                 axes.axhline(0, color="black", lw=0.6)
                 axes.set(xscale="log", xlabel=f"{phase} time over the baseline's", ylabel="gain")
                 axes.set_xlim(min(0.8, axes.get_xlim()[0]), max(2.5, axes.get_xlim()[1]))
+                axes.set_ylim(min(-0.05, axes.get_ylim()[0]), max(0.05, axes.get_ylim()[1]))
                 axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
                 axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}×"))
                 axes.xaxis.set_minor_formatter(NullFormatter())
@@ -90,7 +91,7 @@ def gain_against_cost(comparison: Comparison) -> list[Picture]:
 
 def profiles(comparison: Comparison) -> list[Picture]:
     pictures: list[Picture] = []
-    for ranking in _drawn(comparison.rankings):
+    for ranking in _drawn(comparison.widest_rankings):
         with drawing(_short_title(ranking), pictures, 3.2) as axes:
             _profile(axes, ranking)
     return pictures

@@ -32,6 +32,11 @@ class Table(NamedTuple):
     def shown(self) -> list[list[str]]:
         return [list(map(show, row)) for row in self.rows]
 
+    def transposed(self, corner: str) -> "Table":
+        first, *others = _columns(self)
+        rows = [[name, *cells] for name, cells in zip(self.header[1:], others, strict=True)]
+        return Table(self.title, [corner, *map(show, first)], rows)
+
 
 def show(cell: Cell) -> str:
     if isinstance(cell, Interval):

@@ -1,7 +1,7 @@
 """The comparison's tables, as data."""
 
 from collections import Counter, defaultdict
-from typing import Any, get_args
+from typing import get_args
 
 from transferbench.compare import aggregates
 from transferbench.compare.comparison import Comparison
@@ -58,18 +58,21 @@ def pairs(comparison: Comparison) -> Table:
 
 def _variants(contenders: list[Contender]) -> dict[Contender, str]:
     """Each one's variant, and whatever else tells it from those of the same experiment."""
-    experiments: dict[str, set[tuple[str, Any]]] = defaultdict(set)
+    experiments: dict[str, list[Contender]] = defaultdict(list)
     for contender in contenders:
-        config = contender.series.config
-        experiments[contender.experiment] |= {(key, config[key]) for key in _DETAILS.values()}
+        experiments[contender.experiment].append(contender)
     variants = {}
-    for contender in contenders:
-        config = contender.series.config
-        counts = Counter(key for key, _ in experiments[contender.experiment])
-        details = [f"{name}={config[key]}" for name, key in _DETAILS.items() if counts[key] > 1]
-        # A series' name is the method, the variant, and a remark if it has a namesake.
-        variant = contender.series.name.removeprefix(contender.method).strip()
-        variants[contender] = " ".join(filter(None, [variant, contender.task_label, *details]))
+    for group in experiments.values():
+        details: list[tuple[str, ...]] = [()] * len(group)
+        for name, key in _DETAILS.items():
+            values = (f"{name}={contender.series.config[key]}" for contender in group)
+            longer = [(*words, value) for words, value in zip(details, values, strict=True)]
+            if len(set(longer)) > len(set(details)):
+                details = longer
+        for contender, words in zip(group, details, strict=True):
+            # A series' name is the method, the variant, and a remark if it has a namesake.
+            variant = contender.series.name.removeprefix(contender.method).strip()
+            variants[contender] = " ".join(filter(None, [variant, contender.task_label, *words]))
     return variants
 
 
