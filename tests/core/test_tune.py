@@ -137,8 +137,9 @@ def test_its_seeds_are_beyond_runs_reach_and_nothing_reports_them(tmp_path, caps
     assert not list(tmp_path.rglob("results.csv"))
     folder = str(tmp_path / "trials")
     assert main(["report", folder]) == 2
+    assert main(["compare", folder, "--out", str(tmp_path / "compared")], [register]) == 2
     assert run_toy(folder) == 2
-    assert capsys.readouterr().err.count("which are no results") == 2
+    assert capsys.readouterr().err.count("which are no results") == 3
 
 
 def test_a_longer_search_continues_a_shorter_one(tmp_path):
