@@ -27,7 +27,7 @@ BAD_INPUT = {
     "--suite rl --set train_contexts=[[1,2]]": "train_contexts needs a value for each of (c0)",
     "--suite rl --set train_contexts=[.inf]": "train_contexts must be finite",
     "--suite rl --experiment ant --set train_contexts=-5": "density must be finite and above 0",
-    "--suite rl --methods flap --set train_ranges=[[1,5]]": "flap needs a list",
+    "--suite rl --methods flap --set train_ranges=[[1,5]]": "needs a list of train_contexts",
     "--suite metarl --set minibatches=9": "must be at most trials",
     "--suite metarl --set allocation=1,2,3": "add up to hidden_size",
     "--suite rl --seeds 0": "seeds must be at least 1",
