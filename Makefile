@@ -2,7 +2,10 @@ PYTHON ?= python3
 SUITE ?= all
 ARGS ?=
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
+PIP_INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
+INSTALL := $(PIP_INSTALL) --editable
+# These run on our Gymnasium and MuJoCo, but would have pip replace them with older ones.
+PINNING_OLD_VERSIONS := carl-bench metaworld
 
 .PHONY: bench test
 
@@ -23,5 +26,6 @@ $(BIN)/pip:
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) ".[dev]"
+	$(INSTALL) ".[dev,carl]"
+	$(PIP_INSTALL) --no-deps $(PINNING_OLD_VERSIONS)
 	touch .venv/installed $@

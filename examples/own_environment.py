@@ -31,9 +31,9 @@ class Pendulum(GymTask):
 
 
 EXPERIMENT = Experiment(
-    name="pendulum",
+    name="own-pendulum",
     summary="Swing up pendulums that are shorter and longer than those of training.",
-    task="pendulum",
+    task="own-pendulum",
     methods=("unaware", "adapter"),
     settings={
         "train_contexts": [0.8, 1.2],
@@ -49,9 +49,11 @@ EXPERIMENT = Experiment(
 
 
 def register(registry: Registry) -> None:
-    registry.add_task("rl", "pendulum", Pendulum)
+    registry.add_task("rl", "own-pendulum", Pendulum)
     registry.add_experiment("rl", EXPERIMENT)
 
 
 if __name__ == "__main__":
-    sys.exit(main(["run", "--suite", "rl", "--experiment", "pendulum", *sys.argv[1:]], [register]))
+    sys.exit(
+        main(["run", "--suite", "rl", "--experiment", EXPERIMENT.name, *sys.argv[1:]], [register])
+    )

@@ -45,7 +45,7 @@ def test_a_copy_goes_on_as_its_original_does(name):
         np.testing.assert_equal(play(twin, actions), expected)
 
 
-@pytest.mark.parametrize("name", ["ODE", "CartPole", "GoalWorld"])
+@pytest.mark.parametrize("name", ["ODE", "CartPole", "GoalWorld", "Pendulum"])
 def test_frames_follow_the_state(name):
     env = gymnasium.make(f"rl_adapter/{name}-v0", render_mode="rgb_array")
     env.reset(seed=0)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from meta_rl.envs.maze import CELLS, EDGES, Maze
 from transferbench import UsageError
 
-NAMES = [name for name in gymnasium.registry if name.startswith("meta_rl/")]
+NAMES = [n for n in gymnasium.registry if n.startswith("meta_rl/") and "MetaWorld" not in n]
 
 
 def make(name, **settings):

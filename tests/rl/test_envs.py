@@ -14,6 +14,7 @@ ENVS = [
     ("CartPole-v0", {}),
     ("Ant-v0", {}),
     ("GoalWorld-v0", {}),
+    ("Pendulum-v0", {}),
 ]
 every_env = pytest.mark.parametrize(("name", "settings"), ENVS)
 

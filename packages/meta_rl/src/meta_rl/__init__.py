@@ -29,6 +29,10 @@ _ENVIRONMENTS = {
     "HopperRandParams": "walkers:HopperParams",
     "HopperRanges": "walkers:HopperRanges",
     "WalkerRandParams": "walkers:WalkerParams",
+    "AntRandDirec": "ant:AntDirection",
+    "AntRandGoal": "ant:AntGoal",
+    "MetaWorldML1": "meta_world:ML1",
+    "MetaWorldML10": "meta_world:ML10",
     "PointGoal": "point:PointGoal",
     "Maze": "maze:Maze",
 }

@@ -1,5 +1,6 @@
 """The plugin that registers the `metarl` suite. It imports neither torch nor MuJoCo."""
 
+from meta_rl import meta_world_experiments
 from meta_rl.experiments import EXPERIMENTS, GUEST_SETTINGS
 from transferbench import Registry, Scale, Suite
 from transferbench.registry import Mechanism
@@ -7,6 +8,7 @@ from transferbench.registry import Mechanism
 # A margin is about a twentieth of the scale, as on every control task.
 _RUNNING = Scale("return", 0, 2000, "standing still, and a steady 10 m/s at no cost", margin=100)
 _UPRIGHT = Scale("return", 0, 800, "falling at once, and 200 upright steps at 3 m/s", margin=40)
+_SUCCEEDING = Scale("success", 0, 1, "succeeding in no trial, and in all", margin=0.05)
 _TASKS: dict[str, tuple[str, *tuple[Scale, ...]]] = {
     "cheetah-direction": ("cheetah:CheetahDirection", _RUNNING),
     "cheetah-velocity": (
@@ -28,6 +30,18 @@ _TASKS: dict[str, tuple[str, *tuple[Scale, ...]]] = {
         Scale("return", 0, 50, "never at the goal, and always", margin=2.5),
     ),
     "maze": ("maze:Maze", Scale("return", -1.5, 15, "never at the goal, and always", margin=0.8)),
+    "ant-direction": (
+        "ant:AntDirection",
+        Scale("return", 200, 1200, "standing still, and a steady 5 m/s at no cost", margin=50),
+    ),
+    "ant-goal": (
+        "ant:AntGoal",
+        Scale(
+            "return", -900, 0, "standing still under the shifted goals, and being there", margin=45
+        ),
+    ),
+    "metaworld-ml1": ("meta_world:ML1", _SUCCEEDING),
+    "metaworld-ml10": ("meta_world:ML10", _SUCCEEDING),
 }
 _REMEMBERS: tuple[Mechanism, str] = ("memory", "rewards")
 # Each method's class, how it adapts, what it needs at test time, and what it is.
@@ -47,7 +61,8 @@ _METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
     ),
 }
 _METRICS = (
-    *("return", "return_episode_1", "distance", "falls", "r2", "tracking_error"),
+    *("return", "return_episode_1", "success", "distance", "goal_distance", "falls"),
+    *("r2", "tracking_error"),
     *("settling_steps", "return_memory_reset", "unstable_episodes"),
 )
 # A plugin may take any other name, so this list never grows.
@@ -77,5 +92,5 @@ def register(registry: Registry) -> None:
     for name, (target, mechanism, needs, summary) in _METHODS.items():
         path = f"meta_rl.methods.{target}"
         registry.add_method("metarl", name, path, summary, mechanism=mechanism, needs=needs)
-    for experiment in EXPERIMENTS:
+    for experiment in (*EXPERIMENTS, *meta_world_experiments.EXPERIMENTS):
         registry.add_experiment("metarl", experiment)

@@ -36,6 +36,9 @@ _SIZES: dict[str, tuple[int, int, dict[str, Any]]] = {
     "hopper-params": (2_000_000, 20_000_000, _FRUGAL),
     "hopper-ranges": (2_000_000, 20_000_000, _FRUGAL),
     "walker-params": (2_500_000, 40_000_000, _BALANCING),
+    # With more noise, acting costs the ant more than staying upright pays, and it learns to fall.
+    "ant-direction": (5_000_000, 20_000_000, {**_FRUGAL, "initial_log_std": -1.2}),
+    "ant-goal": (5_000_000, 20_000_000, _FRUGAL),
     "point-goal": (1_000_000, 20_000_000, _SEARCHING),
     "maze": (1_000_000, 20_000_000, _SEARCHING),
 }
@@ -130,6 +133,8 @@ EXPERIMENTS = (
     ),
     _experiment("point-goal", "A point must search for a goal that pays only when it is close."),
     _experiment("maze", "Search a 5 × 5 maze for a hidden goal; shifted has more walls."),
+    _experiment("ant-direction", "Ant must find out which way to run; shifted is up to 45° off."),
+    _experiment("ant-goal", "Ant must find a goal within 3 m; shifted goals are 3 to 4 m away."),
     _experiment(
         "hopper-cells",
         "Ordinary against stacked, for each kind of cell.",

@@ -31,6 +31,7 @@ for _name, _task in {
     "CartPole-v0": "rl_adapter.envs.cartpole:CartPole",
     "Ant-v0": "rl_adapter.envs.ant:Ant",
     "GoalWorld-v0": "rl_adapter.envs.goal:GoalWorld",
+    "Pendulum-v0": "rl_adapter.envs.pendulum:Pendulum",
 }.items():
     gymnasium.register(
         f"rl_adapter/{_name}",

@@ -1,5 +1,6 @@
 """The plugin that registers the `rl` suite. It imports no torch."""
 
+from rl_adapter import more_experiments
 from rl_adapter.experiments import EXPERIMENTS
 from rl_adapter.presets import GUEST_SETTINGS
 from transferbench import Registry, Scale, Suite
@@ -23,6 +24,11 @@ _TASKS: dict[str, tuple[str, *tuple[Scale, ...]]] = {
         "goal:GoalWorld",
         Scale("aer", 0, 1, "reaching no goal, and every goal", margin=0.05),
     ),
+    "pendulum": (
+        "pendulum:Pendulum",
+        Scale("aer", -1974, 0, "hanging still, and upright for all 200 steps", margin=100),
+    ),
+    "gymnasium": ("configured:ConfiguredEnv",),
 }
 _TOLD: tuple[Mechanism, str] = ("conditioning", "the true context")
 # Each method's class, how it adapts, what it needs at test time, and what it is.
@@ -64,7 +70,7 @@ def register(registry: Registry) -> None:
             summary="SAC that is told the context",
             rescore="rl_adapter.rescoring:rescored",
             step_unit="environment steps",
-            metrics=("aer", "distance"),
+            metrics=("aer", "distance", "success"),
             default_experiment="ode-1d",
             interface="control",
             guest_settings=GUEST_SETTINGS,
@@ -76,5 +82,5 @@ def register(registry: Registry) -> None:
     for name, (target, mechanism, needs, summary) in _METHODS.items():
         path = f"rl_adapter.methods.{target}"
         registry.add_method("rl", name, path, summary, mechanism=mechanism, needs=needs)
-    for experiment in EXPERIMENTS:
+    for experiment in (*EXPERIMENTS, *more_experiments.EXPERIMENTS):
         registry.add_experiment("rl", experiment)

@@ -16,6 +16,7 @@ from transferbench import UsageError, control, setting
 from transferbench.control import ControlTask
 from transferbench.control.scenarios import Scenario, Tally
 from transferbench.control.simulator import Array
+from transferbench.errors import unknown
 
 Contexts = tuple[float | tuple[float, ...], ...]
 """A list of contexts. A context of one variable may be written as a bare number."""
@@ -29,8 +30,9 @@ class ContextTask(ControlTask, ABC):
     """Training cycles through `train_contexts`, or draws each episode's from `train_ranges`.
 
     Testing covers the grid of `test_axes`, which lists the values of each variable. Networks see
-    a context divided by `divisor`, then extended by distractors, then blurred by noise. Each
-    level of `extra_test_noise` is scored as a split of its own.
+    a context divided by `divisor`, cut down to `shown_variables` if those are given, extended by
+    distractors, and then blurred by noise. Each level of `extra_test_noise` is scored as a split
+    of its own.
     """
 
     train_contexts: Contexts = ()
@@ -38,6 +40,7 @@ class ContextTask(ControlTask, ABC):
     test_axes: tuple[tuple[float, ...], ...] = ()
     test_episodes: int = setting(5, at_least=1, at_most=1000)
     divisor: tuple[float, ...] = ()
+    shown_variables: tuple[str, ...] | None = None
     distractors: int = setting(0, at_least=0, at_most=10_000)
     gaussian_distractors: bool = False
     train_distractor_mean: float = 1.0
@@ -80,6 +83,9 @@ class ContextTask(ControlTask, ABC):
             raise UsageError(
                 f"divisor must be {size} non-zero number(s), not {list(self.divisor)}."
             )
+        for name in self.shown_variables or ():
+            if name not in self.variables:
+                raise unknown("variable in shown_variables:", name, self.variables)
         if not all(self.test_axes):
             raise UsageError("test_axes has an empty axis: list at least one value for each.")
         self.check_context([min(axis) for axis in self.test_axes], "test_axes")
@@ -115,7 +121,12 @@ class ContextTask(ControlTask, ABC):
     @property
     def context_size(self) -> int:
         """The size of the context as networks see it."""
-        return len(self.variables) + self.distractors
+        return len(self._shown_places) + self.distractors
+
+    @property
+    def _shown_places(self) -> list[int]:
+        shown = self.variables if self.shown_variables is None else self.shown_variables
+        return [place for place, name in enumerate(self.variables) if name in shown]
 
     @property
     def listed_contexts(self) -> Array:
@@ -168,7 +179,10 @@ class ContextTask(ControlTask, ABC):
 
     def episode_metrics(self, info: Mapping[str, Tally]) -> dict[str, Array]:
         """Each entry of `info` as it stands at the end, but `success` if it came at any step."""
-        return {k: tally.highest if k == "success" else tally.last for k, tally in info.items()}
+        metrics = {name: tally.last for name, tally in info.items()}
+        if "success" in info:  # An episode that never reported it has a highest value of −∞.
+            metrics["success"] = info["success"].highest.clip(min=0)
+        return metrics
 
     def show_contexts(self, contexts: Array, rng: Generator, training: bool) -> Array:
         return self.network_input(contexts, rng, training)
@@ -179,7 +193,8 @@ class ContextTask(ControlTask, ABC):
         distractors = np.full((len(contexts), self.distractors), mean)
         if self.gaussian_distractors:
             distractors = rng.normal(distractors, _DISTRACTOR_SPREAD)
-        seen = np.concatenate([contexts / self.divisor, distractors], axis=1)
+        scaled = (contexts / self.divisor)[:, self._shown_places]
+        seen = np.concatenate([scaled, distractors], axis=1)
         if noise := self.train_noise if training else self.test_noise:
             seen = rng.normal(seen, noise)
         return seen.astype(np.float32)
