@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from transferbench.settings import Range, setting
     from transferbench.storage.checkpoint import load_checkpoint
     from transferbench.storage.saved import load_run
+    from transferbench.tracks import Stage, Track
     from transferbench.training.trainer import Trainer
 
 __all__ = [
@@ -28,8 +29,10 @@ __all__ = [
     "Range",
     "Registry",
     "Scale",
+    "Stage",
     "Suite",
     "Task",
+    "Track",
     "Trainer",
     "Update",
     "UsageError",
@@ -50,8 +53,10 @@ _HOMES = {
     "Range": "settings",
     "Registry": "registry",
     "Scale": "registry",
+    "Stage": "tracks",
     "Suite": "registry",
     "Task": "interfaces",
+    "Track": "tracks",
     "Trainer": "training.trainer",
     "Update": "interfaces",
     "UsageError": "errors",

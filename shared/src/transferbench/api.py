@@ -11,16 +11,16 @@ import pandas
 import torch
 
 from transferbench.configs import setting_name
-from transferbench.execution.sweep import sweep
+from transferbench.execution.sweep import sweep, sweep_track
 from transferbench.planning.request import Request
 from transferbench.registry import Plugin, discover
-from transferbench.report.results import load_results
 from transferbench.report.sources import as_frame
 
 
 def run(
     suite: str | None = None,
     *,
+    track: str | None = None,
     config: str | os.PathLike[str] | None = None,
     settings: Mapping[str, Any] | None = None,
     grid: Mapping[str, Any] | None = None,
@@ -45,13 +45,15 @@ def run(
     )
     if request.launcher == "local" and request.workers is None:
         request = replace(request, workers=1)
+    registry = discover(plugins)
     threads = torch.get_num_threads()
     try:
-        store, runs = sweep(request, discover(plugins))
+        if track is None:
+            results = sweep(request, registry).results()
+        else:
+            results = sweep_track(registry.tracks[track], request, registry).results()
     finally:
         torch.set_num_threads(threads)
-    folders = set(map(store.folder, runs))
-    results = [result for result in load_results(store) if result.folder in folders]
     if errors := [result.error for result in results if result.error]:
         warnings.warn(f"{len(errors)} of {len(results)} runs failed: {errors[0]}", stacklevel=2)
     return as_frame(results)

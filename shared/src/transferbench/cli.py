@@ -83,7 +83,7 @@ def main(argv: Sequence[str] | None = None, plugins: Iterable[Plugin] = ()) -> i
             return 0 if _sequel(values, registry, trains=command == "continue") else 1
         elif command == "tune":
             return 0 if _tune(values, registry) else 1
-        elif not _run(_request(values), registry):
+        elif not _run(values, registry):
             return 1
     except UsageError as error:
         print(f"error: {error}", file=sys.stderr)
@@ -152,6 +152,7 @@ def _parse(argv: list[str], registry: Registry) -> dict[str, Any]:
         )
         _add_run_flags(command, _SEQUEL_FLAGS)
     parsers["continue"].add_argument("--steps", metavar="N", required=True, help="the whole budget")
+    run.add_argument("--track", metavar="NAME", help="in place of --suite: run it, and be ranked")
     run.add_argument("--dry-run", action="store_true", help="list the runs, and train nothing")
     tune.add_argument("--trials", metavar="N", help=f"for each method; default {Tuning.trials}")
     tune.add_argument("--dry-run", action="store_true", help="say what would be searched")
@@ -165,7 +166,7 @@ def _parse(argv: list[str], registry: Registry) -> dict[str, Any]:
     render.add_argument("--out", metavar="FILE", help="default: RUN/video.mp4")
     namespace, extra = parser.parse_known_args(argv)
     if extra and namespace.command in ("run", "tune") and extra[0].startswith("-"):
-        known = [*_RUN_FLAGS, "--dry-run", *(["--trials"] if namespace.command == "tune" else [])]
+        known = [*_RUN_FLAGS, "--dry-run", "--trials" if namespace.command == "tune" else "--track"]
         raise unknown("flag", extra[0].partition("=")[0], known)
     if extra:
         parser.error(f"unexpected argument {extra[0]!r}")
@@ -203,13 +204,18 @@ def _pairs(texts: list[str], flag: str) -> Iterator[tuple[str, str]]:
         yield setting_name(key), value
 
 
-def _run(request: Request, registry: Registry) -> bool:
-    registry.chosen_suites(request.suite)  # A wrong name need not wait for the imports.
+def _run(flags: dict[str, Any], registry: Registry) -> bool:
+    # The names come first, so that a wrong one need not wait for the imports.
+    track = registry.tracks[flags.pop("track")] if "track" in flags else None
+    request = _request(flags)
+    if not track:
+        registry.chosen_suites(request.suite)
 
-    from transferbench.execution.sweep import sweep
+    from transferbench.execution.sweep import sweep, sweep_track
 
     with _stopping_on_sigterm():
-        return sweep(request, registry).succeeded
+        done = sweep_track(track, request, registry) if track else sweep(request, registry)
+    return done.succeeded
 
 
 def _tune(flags: dict[str, Any], registry: Registry) -> bool:
@@ -280,3 +286,5 @@ def _list(registry: Registry, name: str) -> None:
                 table.add_row(entry_name, entry.summary)
             console.print(table)
         console.print()
+    for track in registry.tracks.values() if name == ALL_SUITES else ():
+        console.print(f"--track {track.name}: {track.summary}")

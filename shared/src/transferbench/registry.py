@@ -11,6 +11,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from transferbench.errors import UsageError, unknown
 from transferbench.interfaces import Method, Task
+from transferbench.tracks import Track
 
 PresetName = Literal["smoke", "quick", "standard", "paper"]
 Variants = Mapping[str, Mapping[str, Any]]
@@ -168,6 +169,7 @@ class Registry:
     def __init__(self) -> None:
         self.suites: Table[Suite] = Table("suite")
         self.commands: Table[Command] = Table("command")
+        self.tracks: Table[Track] = Table("track")
         self._shelves: dict[str, Shelf] = {}
 
     def add_suite(self, suite: Suite) -> None:
@@ -206,6 +208,9 @@ class Registry:
 
     def add_experiment(self, suite: str, experiment: Experiment) -> None:
         self.shelf(suite).experiments.add(experiment.name, experiment)
+
+    def add_track(self, track: Track) -> None:
+        self.tracks.add(track.name, track)
 
     def add_command(self, name: str, command: Command) -> None:
         self.commands.add(name, command)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 
 from transferbench.compare import compare
+from transferbench.compare.leaderboard import Leaderboard, print_leaderboard
 from transferbench.errors import DamagedFileError, UsageError
 from transferbench.execution import slurm
 from transferbench.execution.launch import Slot, gpu_slots, launch
@@ -21,10 +22,13 @@ from transferbench.planning.recognition import recognised
 from transferbench.planning.request import Request
 from transferbench.planning.resources import Resources
 from transferbench.planning.sequels import plan_sequels
+from transferbench.planning.tracks import plan_track
 from transferbench.registry import ALL_SUITES, Registry
 from transferbench.report import write_report
+from transferbench.report.results import Result, load_results
 from transferbench.storage.files import user_path
 from transferbench.storage.store import RunFolder, Store, slug
+from transferbench.tracks import Track
 from transferbench.training.hardware import core_count
 
 
@@ -36,10 +40,25 @@ class Sweep(NamedTuple):
     def succeeded(self) -> bool:
         return all(self.store.folder(run).is_done() for run in self.runs)
 
+    def results(self) -> list[Result]:
+        """Those of `runs`, without what earlier commands left in the folder."""
+        folders = set(map(self.store.folder, self.runs))
+        return [result for result in load_results(self.store) if result.folder in folders]
+
 
 def sweep(request: Request, registry: Registry) -> Sweep:
     check_mirrors(request.mirrors)
     return carry_out(plan(request, registry), request, registry)
+
+
+def sweep_track(track: Track, request: Request, registry: Registry) -> Sweep:
+    check_mirrors(request.mirrors)
+    runs, is_trial = plan_track(track, request, registry), request.preset == "smoke"
+    out = Path("runs", slug(f"{track.name}-smoke" if is_trial else track.label))
+    done = carry_out(runs, replace(request, out=request.out or str(out)), registry)
+    if done.runs and not is_trial:
+        print_leaderboard(Leaderboard(track, done.results(), registry))
+    return done
 
 
 def sweep_sequels(folders: list[Path], request: Request, registry: Registry, trains: bool) -> Sweep:

@@ -1,0 +1,112 @@
+import shutil
+from dataclasses import replace
+
+import pytest
+
+import toy
+import transferbench
+from support import results
+from transferbench import Stage, Track, main
+from transferbench.storage import published
+
+LINES = Track(
+    name="lines",
+    version=2,
+    summary="Two lines.",
+    seeds=3,
+    methods=("descent", "crawl"),
+    stages=(
+        Stage(suite="toy", experiment="steep", steps=12, settings={"crawl.steps": 6}),
+        Stage(suite="toy", experiment="gentle", steps=10, settings={"slope": 1}),
+    ),
+)
+
+
+def register(registry):
+    toy.register(registry)
+    fit = registry.shelf("toy").experiments["fit"]
+    presets = {**fit.presets, "standard": replace(fit.presets["smoke"], evaluations=0)}
+    for name in ("steep", "gentle"):
+        registry.add_experiment("toy", replace(fit, name=name, presets=presets))
+    registry.add_method("toy", "mine", toy.Descent)
+    registry.add_track(LINES)
+
+
+def run_track(out, *arguments):
+    options = ("--track", "lines", "--workers", 1, "--device", "cpu", "--out", out, *arguments)
+    return main(["run", *map(str, options)], [register])
+
+
+@pytest.fixture(scope="module")
+def baselines(tmp_path_factory):
+    out = tmp_path_factory.mktemp("baselines")
+    assert run_track(out) == 0
+    return out
+
+
+@pytest.fixture
+def rows(baselines, tmp_path, monkeypatch):
+    """The baselines, as published rows."""
+    (folder := tmp_path / "published" / "toy").mkdir(parents=True)
+    for name in ("results.csv", "identities.json"):
+        shutil.copy(baselines / name, folder)
+    monkeypatch.setattr(published, "PUBLISHED", folder.parent)
+    return folder / "results.csv"
+
+
+def test_it_runs_its_tasks_budgets_and_seeds(baselines):
+    found = {
+        tuple(row[name] for name in ("experiment", "method", "preset", "budget", "seed"))
+        for row in results(baselines)
+    }
+    budgets = {"steep descent": 12, "steep crawl": 6, "gentle descent": 10, "gentle crawl": 10}
+    assert found == {
+        (*names.split(), "lines-v2", str(budget), seed)
+        for names, budget in budgets.items()
+        for seed in "012"
+    }
+
+
+def test_it_ends_with_the_users_rank_among_the_published_rows(rows, tmp_path, capsys):
+    assert run_track(tmp_path / "mine", "--methods", "mine", "--set", "lr=0.02") == 0
+    shown = capsys.readouterr().out
+    assert shown.splitlines()[-1].startswith("mine ranks 2 of 3.")
+    table = transferbench.read_results(tmp_path / "mine").query("split == 'shifted'")
+    (line,) = (line.split() for line in shown.splitlines() if "mine *" in line)
+    scaled = 1 - table.groupby("experiment").value.mean() / 10
+    assert line[3:6] == [f"{scaled.steep:.2f}", f"{scaled.gentle:.2f}", f"{scaled.mean():.3f}"]
+
+
+def test_a_method_that_lacks_a_seed_or_a_task_is_not_ranked(rows, tmp_path, capsys):
+    lines = rows.read_text().splitlines(keepends=True)
+    rows.write_text("".join(line for line in lines if ",gentle,line,crawl," not in line))
+    options = ("--methods", "mine,descent", "--set", "mine.failing_seed=2")
+    assert run_track(tmp_path / "mine", *options) == 1
+    shown = capsys.readouterr().out
+    assert "crawl (published) is not ranked. On 1 of" in shown
+    assert "mine (yours) is not ranked. On 2 of" in shown
+    assert "descent ranks 1 of 2." in shown
+
+
+def test_smoke_tries_its_tasks_and_ranks_nothing(rows, tmp_path, capsys):
+    table = transferbench.run(track="lines", preset="smoke", out=tmp_path, plugins=[register])
+    assert set(table.preset) == {"smoke"}
+    assert set(table.experiment) == {"steep", "gentle"}
+    assert "rank" not in capsys.readouterr().out.replace(str(tmp_path), "")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--track line", "Did you mean 'lines'?"),
+        ("--seeds 1", "a track fixes seeds"),
+        ("--preset paper", "a track fixes preset"),
+        ("--grid lr=1,2", "a track fixes grid"),
+        ("--set slope=0", "which the track fixes"),
+        ("--set crawl.steps=11", "allows 10 steps on gentle"),
+    ],
+)
+def test_what_would_make_the_ranking_unfair_is_refused(tmp_path, capsys, arguments, message):
+    assert run_track(tmp_path / "out", *arguments.split()) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
