@@ -83,6 +83,17 @@ def test_a_published_taggers_scores_equal_those_of_transformers_with_seqeval(on_
     assert_scores_equal_seqevals(on_hub("dslim/bert-base-NER"), examples)
 
 
+@pytest.mark.parametrize("tokenizer_class", ["GPT2Tokenizer", "PreTrainedTokenizerFast"])
+def test_a_byte_level_tagger_reads_words_with_their_spaces(tmp_path, tokenizer_class):
+    model = checkpoint(tmp_path, "gpt2", "TokenClassification", TAGS)
+    path = tmp_path / "tokenizer_config.json"
+    path.write_text(path.read_text().replace("GPT2Tokenizer", tokenizer_class))
+    task = Given(model=model)
+    (tokens,) = task.tokenizer(task.checkpoint_problem()).encode([("anna", "met", "zebras")])
+    assert task.pretrained.tokenizer().decode(tokens.ids) == " anna met zebras"
+    assert tokens.words.tolist() == [0, 1, 2]
+
+
 def test_labels_are_trained_in_the_heads_own_scheme():
     bioes = Entities(("O", "B-X", "I-X", "E-X", "S-X"))
     assert bioes.rows(["B-X", "I-X", "I-X", "B-X", "O"]) == ["B-X", "I-X", "E-X", "S-X", "O"]

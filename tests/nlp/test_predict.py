@@ -179,6 +179,35 @@ def test_a_failure_names_its_cause_and_loses_nothing(
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_a_tuned_language_model_is_exported_with_its_new_weights(tmp_path):
+    writer, out = checkpoint(tmp_path / "writer", "gpt2", "CausalLM"), tmp_path / "out"
+    texts = lines(tmp_path / "texts.jsonl", [{"text": text} for text in TEXTS * 3])
+    assert (
+        custom(
+            out,
+            writer,
+            "--train",
+            texts,
+            "--test",
+            texts,
+            "--methods",
+            "finetune",
+            "--set",
+            "max_length=32",
+        )
+        == 0
+    )
+    folder, exported = folder_of(out, "finetune"), tmp_path / "exported"
+    assert main(["export", str(folder), str(exported)]) == 0
+    before, tuned, after = (
+        nlp_ttt.load(path).predict(TEXTS) for path in (writer, folder, exported)
+    )
+    assert after == pytest.approx(tuned)
+    assert sum(after) < sum(before)
+    (written,) = transformers.pipeline("text-generation", str(exported))("the", max_new_tokens=2)
+    assert written["generated_text"].startswith("the")
+
+
 @pytest.mark.parametrize("kind", ["classification", "regression", "tagging"])
 def test_an_exported_run_predicts_alike_in_a_pipeline(toy_tasks, models, tmp_path, kind, capsys):
     task, out, exported = toy_tasks[kind], tmp_path / "out", tmp_path / "new" / "model"

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -36,6 +37,7 @@ class Tokenizer:
         self._problem, self._max_length, self._most_windows = problem, max_length, windows
         self._padding, self._device = pretrained.padding_id, device
         self._has_segments = "token_type_ids" in self._tokenizer.model_input_names
+        self._word_prefix = " " if problem.by_word and _glues_words(self._tokenizer) else ""
 
     @property
     def can_mask(self) -> bool:
@@ -129,7 +131,10 @@ class Tokenizer:
         """A word of control characters has no token to carry its tag, so it reads as `?`."""
         odd = {word for words in sentences for word in words if not word.isalnum()}
         blank = {word for word in odd if not self._tokenizer.tokenize(word)}
-        return [["?" if word in blank else word for word in words] for words in sentences]
+        return [
+            [self._word_prefix + ("?" if word in blank else word) for word in words]
+            for words in sentences
+        ]
 
     def _long_text(self, encoding: Any) -> Tokens:
         """Of a pair, the longer text slides."""
@@ -206,6 +211,12 @@ class Tokenizer:
 
     def _tensor(self, values: NDArray[Any]) -> Tensor:
         return torch.as_tensor(values, device=self._device)
+
+
+def _glues_words(tokenizer: Any) -> bool:
+    """Whether it reads a list of words as if no space stood between them, as ModernBERT's does."""
+    encode = partial(tokenizer.encode, add_special_tokens=False)
+    return encode(["a", "a"], is_split_into_words=True) != encode("a a")
 
 
 def _tokens(encoding: Any) -> Tokens:
