@@ -60,6 +60,13 @@ def test_stray_quotes_in_tsv_lose_no_row(tmp_path):
     assert [row["text"] for row in rows] == ['"It opens', 'and closes"']
 
 
+def test_a_single_column_keeps_its_commas_and_quotes(tmp_path):
+    for lines in (["Well, yes", '"No, no"'], ["Well, yes", "No, no", '"Hi" he said']):
+        rows = read(tmp_path, "\n".join(["text", *lines]), lambda path: read_table(path, [["text"]]))
+        assert [row["text"] for row in rows][:2] == ["Well, yes", "No, no"]
+        assert len(rows) == len(lines)
+
+
 def test_columns_without_a_header_go_by_position(tmp_path):
     rows = read(tmp_path, "1;a, b\n2;c\n", read_headerless)
     assert rows == [{"1": "1", "2": "a, b"}, {"1": "2", "2": "c"}]

@@ -145,6 +145,11 @@ def test_other_entity_corpora(inspect, content):
     assert first(report) == (["#", "Mira", "Acme"], ["O", "B-PER", "B-ORG"])
 
 
+def test_a_stray_tag_does_not_turn_entities_into_tagging(inspect):
+    report = inspect("a.conll", content="a B-PER\nb O\n\nc LOC\nd B-ORG\n")
+    assert "line 4: 'LOC' is not a span tag" in report
+
+
 def test_types_alone_are_entities_on_request(inspect):
     report = inspect("a.txt", "kind=entities", content="in\tO\nNew\tplace\nYork\tplace\n\nA\tO\n")
     assert first(report)[1] == ["O", "B-place", "I-place"]
@@ -162,6 +167,7 @@ def test_the_hubs_parquet_names_its_tags(inspect, tmp_path):
     ("column", "labels", "expected"),
     [
         ("label", ["caf\u00e9", "cafe\u0301", "CAF\u00c9", "tea"], {"café": 3, "tea": 1}),
+        ("label", ["pos", "Pos.", "\uff50\uff4f\uff53", "neg"], {"pos": 3, "neg": 1}),
         ("label", ["12,500", "900", "12500"], {"12500": 2, "900": 1}),
         ("label", ["-1", "1", "1"], {"1": 2, "-1": 1}),
         ("label", ["-2", "-1", "0", "1"], {"-2": 1, "-1": 1, "0": 1, "1": 1}),

@@ -32,6 +32,7 @@ _SEPARATORS = ",\t;|"
 _MOST_LINES_ABOVE_HEADER = 20
 _MOST_CELL_CHARACTERS = 2**24
 _SAMPLED_ROWS = 50
+_SMALL_WHOLE_NUMBER = re.compile(r"-?[0-9]{1,15}")
 # Numbers that are written with each decimal mark, and whose thousands may be grouped.
 _NUMBERS = {
     mark: re.compile(
@@ -237,6 +238,8 @@ def as_number(cell: Any, mark: str | None = None) -> float | None:
 
     Without it the second is 12.5, and the first is no number.
     """
+    if _SMALL_WHOLE_NUMBER.fullmatch(str(cell)):
+        return float(cell)
     readings = _readings(cell)
     if len(set(readings.values())) < 2:
         return next(iter(readings.values()), None)

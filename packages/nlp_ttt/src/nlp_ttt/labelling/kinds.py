@@ -70,9 +70,11 @@ def _word_kind(file: UserFile, classes: Sequence[str] | None) -> str:
         elif not classes and "pos" not in plain(file.header.used["label"]):
             raise numbered_tags_error(file)
     matches = [match for tag in tags if (match := SPAN_TAG.fullmatch(tag))]
-    if classes or len(matches) < len(tags):
-        return "tagging"
     types = {match["kind"].casefold() for match in matches if match["kind"]}
+    # Among entities' tags, a stray one is a mistake, which is then reported with its row.
+    are_entities = types and "O" in tags and 2 * len(matches) > len(tags)
+    if classes or not (are_entities or len(matches) == len(tags)):
+        return "tagging"
     return "entities" if len(types) > 1 else "spans"
 
 

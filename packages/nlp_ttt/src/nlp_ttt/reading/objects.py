@@ -27,9 +27,9 @@ def check_size(path: Path) -> None:
             raise UsageError(f"{path} is over the limit of {MOST_BYTES:,} bytes.")
 
 
-def json_records(path: Path) -> Records:
-    top = list(islice(filter(str.strip, text_lines(path)), 2))
-    if len(top) == 2 and top[0].rstrip().endswith("}") and not top[0].lstrip().startswith("["):
+def json_records(path: Path, first_lines: list[str]) -> Records:
+    top = list(filter(str.strip, first_lines))
+    if len(top) > 1 and top[0].rstrip().endswith("}") and not top[0].lstrip().startswith("["):
         lines = ((n, line) for n, line in enumerate(text_lines(path), start=1) if line.strip())
         return _objects((f"{path}, line {n}", _parsed(line, path, n)) for n, line in lines)
     check_size(path)

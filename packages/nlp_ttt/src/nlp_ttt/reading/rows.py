@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeVar
@@ -70,6 +71,8 @@ class Row:
         cell = self.cells.get(name)
         # In a sentence, "[ 1 ]" is three words and no list.
         if entries := as_list(cell, of_numbers=False):
+            with suppress(TypeError):  # Nearly always, every entry is a string.
+                return list(map(str.strip, entries))
             return ["" if is_empty(word) else self._text(name, word) for word in entries]
         return self.text(name).split()
 
@@ -88,9 +91,11 @@ class Row:
         return value
 
     def _text(self, name: str, cell: Any) -> str:
-        if not isinstance(cell, str | int | float) or is_empty(cell):
+        if isinstance(cell, str) and (text := cell.strip()):
+            return text
+        if not isinstance(cell, int | float) or is_empty(cell):
             raise self.error(f"{name} must be text, not {quoted(cell)}")
-        return str(cell).strip()
+        return str(cell)
 
 
 def sampled(items: Iterable[T]) -> tuple[list[T], Iterator[T]]:

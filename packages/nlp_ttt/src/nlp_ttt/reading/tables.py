@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from itertools import islice
 from pathlib import Path
 
 from nlp_ttt.reading import headerless
@@ -42,8 +41,10 @@ def read_records(path: Path, columns: Columns, usual_names: Iterable[str] = ()) 
         return _table_records(path, columns, usual_names)
     top = _top(path)
     opening, first = "".join(top), next(filter(str.strip, top), "")
+    if not first:
+        return ()
     if extension in _JSON or _JSON_OPENING.match(opening):
-        return json_records(path)
+        return json_records(path, top)
     if extension in _TREES or _TREE_OPENING.match(opening):
         return tree_records(path)
     if headerless.FASTTEXT_LABEL.search(first) and (
@@ -71,10 +72,12 @@ def read_records(path: Path, columns: Columns, usual_names: Iterable[str] = ()) 
 
 
 def _top(path: Path) -> list[str]:
-    top, size = [], 0
-    for line in islice(text_lines(path), _TOP_LINES):
+    """The first lines: enough to tell the format by, and at least two that are not blank."""
+    top, size, filled = [], 0, 0
+    for line in text_lines(path):
         top.append(line)
-        if (size := size + len(line)) > _TOP_CHARACTERS:
+        size, filled = size + len(line), filled + bool(line.strip())
+        if filled > 1 and (size > _TOP_CHARACTERS or len(top) >= _TOP_LINES):
             break
     return top
 
@@ -98,7 +101,8 @@ def _table_records(path: Path, columns: Columns, usual_names: Iterable[str]) -> 
     required = [spec.names + spec.rarer_names for spec in columns.values() if spec.required]
     if all(names[0].isdecimal() for names in required):
         return headerless.positional_records(path, usual_names)
-    return _unspilt(tables.read_table(path, required), columns)
+    records = tables.read_table(path, required)
+    return records if is_workbook(path) else _unspilt(records, columns)
 
 
 def _unspilt(records: Records, columns: Columns) -> Records:

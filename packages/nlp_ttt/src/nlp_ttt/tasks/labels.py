@@ -16,7 +16,7 @@ Label = int | float | str
 
 
 class Classes:
-    """A fixed set of labels. "Good" and "good" are one label, and so are 1 and 1.0."""
+    """A fixed set of labels. "Good" and "good." are one label, and so are 1 and 1.0."""
 
     def __init__(self, names: Iterable[Any]) -> None:
         self._by_key: dict[Label, Label] = {}
@@ -65,7 +65,10 @@ def tidy(cell: Any) -> Label:
 
 def label_key(cell: Any) -> Label:
     """Equal for all spellings of a label."""
-    return label.casefold() if isinstance(label := tidy(cell), str) else label
+    if not isinstance(label := tidy(cell), str):
+        return label
+    key = unicodedata.normalize("NFKC", label).casefold()
+    return key.removesuffix(".") if len(key) > 2 and key[:-1].isalpha() else key
 
 
 def _order(key: Label) -> tuple[bool, Label]:
@@ -90,6 +93,10 @@ def typed_spans(
     """IOB2 from IOB1, IOB2 or BIOES. A type that `rename` gives no name is no entity."""
     typed, open_type = [], None
     for tag in tags:
+        if tag == "O":
+            typed.append(tag)
+            open_type = None
+            continue
         if not (match := SPAN_TAG.fullmatch(tag)):
             raise row.error(f"{quoted(tag)} is not a span tag such as B-PER, I-PER or O")
         role, name = match["role"].upper(), match["kind"] or ""
