@@ -62,7 +62,9 @@ def test_stray_quotes_in_tsv_lose_no_row(tmp_path):
 
 def test_a_single_column_keeps_its_commas_and_quotes(tmp_path):
     for lines in (["Well, yes", '"No, no"'], ["Well, yes", "No, no", '"Hi" he said']):
-        rows = read(tmp_path, "\n".join(["text", *lines]), lambda path: read_table(path, [["text"]]))
+        rows = read(
+            tmp_path, "\n".join(["text", *lines]), lambda path: read_table(path, [["text"]])
+        )
         assert [row["text"] for row in rows][:2] == ["Well, yes", "No, no"]
         assert len(rows) == len(lines)
 

@@ -259,6 +259,7 @@ def test_a_printed_list_comes_back(words):
             {2: ("Well, yes",), 3: ("No, no",)},
         ),
         ("a.csv", "id,text\n1,a\n2,\n3,b\n", "classification", {2: ("a",), 4: ("b",)}),
+        ("a.jsonl", '{"text": "a \\ud83d"}', "classification", {1: ("a ?",)}),
         ("a.txt", "a b\nc\n", "entities", {1: ("a", "b"), 2: ("c",)}),
         ("a.txt", "a\nb\n\nc\n", "entities", {1: ("a", "b"), 4: ("c",)}),
         ("a.conll", "a O\nb O\n\nc O\n", "entities", {1: ("a", "b"), 4: ("c",)}),

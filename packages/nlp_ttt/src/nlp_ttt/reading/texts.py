@@ -98,7 +98,7 @@ def has_text(row: Row) -> bool:
 def text_of(row: Row, kind: str, paired: bool) -> tuple[str, ...]:
     """A row's input, in the form that a problem of that kind takes."""
     if kind in WORD_KINDS:
-        return tuple(row.words("text"))
+        return tuple(map(_encodable, row.words("text")))
     keys = ("text", "pair")[: 1 + paired]
     texts = [
         " ".join(row.words(key)) if as_list(row.cells[key], of_numbers=False) else row.text(key)
@@ -108,7 +108,12 @@ def text_of(row: Row, kind: str, paired: bool) -> tuple[str, ...]:
         # Spaces count here: a language model scores them, and an answer's start follows them.
         cells = (row.cells[key] for key in keys)
         texts = [c if isinstance(c, str) else text for c, text in zip(cells, texts, strict=True)]
-    return ("\n".join(texts),) if kind == "language" else tuple(texts)
+    return tuple(map(_encodable, ["\n".join(texts)] if kind == "language" else texts))
+
+
+def _encodable(text: str) -> str:
+    """JSON can hold half of an emoji, as in a tweet that was cut short. No tokenizer takes that."""
+    return text.encode(errors="replace").decode()
 
 
 def in_paragraphs(rows: Iterable[Row]) -> Iterator[Row]:
