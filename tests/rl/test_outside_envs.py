@@ -17,7 +17,7 @@ from rl_adapter import GymTask
 from rl_adapter.envs.configured import ConfiguredEnv
 from rl_adapter.methods.plain import Concat
 from support import ROOT, results, resumed_history, run, train, trainer
-from transferbench import UsageError, load_run
+from transferbench import UsageError, load_agent, load_run
 from transferbench.control import Agent, ControlEnv, Evaluator
 
 needs_carl = pytest.mark.skipif(not find_spec("carl"), reason="see docs/environments.md")
@@ -154,6 +154,16 @@ class Choosing(Agent):
 def test_discrete_actions_and_success_are_scored():
     (scores,) = Evaluator(configured("Toy-v0", "wind"), trainer(), told=True).scores(Choosing())
     assert scores["source"] == {"aer": (3 * 8 + 9) / 2, "success": 0.5}
+
+
+def test_a_loaded_agent_acts_in_the_environment_itself(tmp_path):
+    settings = ["env=Toy-v0", "variables=wind", "train_contexts=1,2", "test_axes=[[0,3]]"]
+    chosen = ("--suite", "rl", "--experiment", "gymnasium", "--methods", "oracle")
+    assert run(tmp_path, *chosen, *(f"--set={setting}" for setting in settings)) == 0
+    agent = load_agent(next(tmp_path.rglob("seed-0")))
+    theirs = agent.act({"cell": 2, "place": np.eye(2, dtype="f")}, context=[1])
+    assert theirs in (5, 6)
+    assert theirs == agent.act([0, 0, 1, 1, 0, 0, 1], context=[1])
 
 
 def test_a_context_changes_in_mid_episode_and_a_copy_remembers_when():

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box, Space
+from gymnasium.spaces import Box, Discrete, Space
 
 from transferbench.control.agent import Agent, View
+from transferbench.control.gym_simulator import flat_observation
 from transferbench.control.method import ControlLearner, ControlMethod, Need
 from transferbench.control.simulator import Array
 from transferbench.control.task import ControlTask, finite_numbers
@@ -54,7 +55,10 @@ class LoadedAgent:
     ) -> None:
         self.task, self.told = task, method.told
         self._agent, self._remembers = agent, Need.MEMORY in method.needs
-        self._bounds = _bounds(task, action_space or task.native_action_space())
+        action_space = action_space or task.native_action_space()
+        self._bounds = _bounds(task, action_space)
+        self._first_choice = int(action_space.start) if isinstance(action_space, Discrete) else 0
+        self._native_observations = task.native_observation_space()
         self._rng = np.random.default_rng(0)
         self._episode, self._has_acted = 0, False
         self.reset()
@@ -78,7 +82,7 @@ class LoadedAgent:
         A method that is told the context needs its raw values as `context`, or else an observation
         `{"obs", "context"}` from one of our environments, which holds it as networks see it.
         """
-        state = observation["obs"] if isinstance(observation, Mapping) else observation
+        state = self._state(observation)
         if self._remembers and self._has_acted and reward is None:
             raise UsageError("this agent learns as it goes: pass the previous action's reward.")
         last_reward = reward if self._has_acted and reward is not None else 0.0
@@ -98,10 +102,18 @@ class LoadedAgent:
         if self.task.discrete:
             index = int(action.argmax() if action.ndim else action)
             self._last_action = np.eye(self.task.action_size, dtype=np.float32)[[index]]
-            return index
+            return self._first_choice + index
         self._last_action = action[None].astype(np.float32)
         low, high = self._bounds
-        return ((high + low) / 2 + action.clip(-1, 1) * (high - low) / 2).astype(np.float32)
+        action = action.clip(-1, 1).reshape(low.shape)
+        return ((high + low) / 2 + action * (high - low) / 2).astype(np.float32)
+
+    def _state(self, observation: Any) -> Any:
+        """An outside environment's observation may be a dictionary, or have discrete parts."""
+        space = self._native_observations
+        if space is not None and not isinstance(space, Box) and space.contains(observation):
+            return flat_observation(space, observation)
+        return observation["obs"] if isinstance(observation, Mapping) else observation
 
     def _see_context(self, observation: Any, context: Any) -> None:
         """Agents take a new array to mean a new context, so an unchanged one is kept."""
@@ -122,6 +134,6 @@ class LoadedAgent:
 def _bounds(task: ControlTask, space: Space[Any] | None) -> tuple[Array, Array]:
     if space is None or task.discrete:
         return -np.ones(task.action_size), np.ones(task.action_size)
-    if not (isinstance(space, Box) and space.is_bounded() and space.shape == (task.action_size,)):
+    if not (isinstance(space, Box) and space.is_bounded() and space.low.size == task.action_size):
         raise UsageError(f"the agent has {task.action_size} bounded action(s), and not {space}.")
     return space.low.astype(float), space.high.astype(float)

@@ -54,6 +54,10 @@ class ControlTask(Task, ABC):
         """That of the outside environment which the task wraps, and to which it scales actions."""
         return None
 
+    def native_observation_space(self) -> Space[Any] | None:
+        """That of the same environment, whose observations the task flattens."""
+        return None
+
     # Training
 
     @property

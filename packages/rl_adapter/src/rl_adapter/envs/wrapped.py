@@ -76,6 +76,9 @@ class GymTask(ContextTask, ABC):
     def native_action_space(self) -> gymnasium.Space[Any]:
         return self._description.actions
 
+    def native_observation_space(self) -> gymnasium.Space[Any]:
+        return self._description.observations
+
     def prepare(self) -> dict[str, str]:
         observations, actions, _ = self._description
         for name, space, size in (
