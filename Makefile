@@ -7,7 +7,7 @@ INSTALL := $(PIP_INSTALL) --editable
 # These run on our Gymnasium and MuJoCo, but would have pip replace them with older ones.
 PINNING_OLD_VERSIONS := carl-bench metaworld
 
-.PHONY: bench test
+.PHONY: bench test oldest
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/run.py --suite $(SUITE) $(ARGS)
@@ -17,6 +17,14 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The smoke suites, with each dependency at the lower bound that pyproject.toml declares.
+oldest:
+	$(PYTHON) -m venv --clear .venv-oldest
+	sed -n '/^dependencies/,/^]/p' pyproject.toml \
+	    | sed -En 's/^ *"([a-z0-9-]+)[^>]*>=([0-9.]+)",/\1==\2/p' > .venv-oldest/bounds.txt
+	.venv-oldest/bin/python -m pip install --constraint .venv-oldest/bounds.txt .
+	.venv-oldest/bin/transferbench run --suite all --preset smoke --out .venv-oldest/runs
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

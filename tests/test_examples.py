@@ -1,4 +1,5 @@
 import ast
+import json
 import runpy
 import subprocess
 import sys
@@ -55,3 +56,15 @@ def test_a_gymnasium_environment_resumes_exactly_and_is_checked(tmp_path):
     type(task).observation_size = 4
     with pytest.raises(UsageError, match="observation_size is 4"):
         task.prepare()
+
+
+def test_the_notebook_draws_the_published_curves(monkeypatch):
+    monkeypatch.chdir(ROOT / "examples")
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    notebook, names = json.loads((ROOT / "examples" / "results_to_plot.ipynb").read_text()), {}
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    curves = {line.get_label(): line.get_ydata() for line in names["axes"].lines}
+    assert curves.keys() >= {"unaware", "concat", "adapter"}
+    assert curves["adapter"][-1] > curves["adapter"][0]

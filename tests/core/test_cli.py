@@ -91,3 +91,11 @@ def test_help_and_list_load_no_heavy_library(arguments, shown):
     assert shown in done.stdout
     assert "transferbench.registry" in imported
     assert not imported & {"torch", "transformers", "mujoco"}
+
+
+def test_list_marks_the_experiments_that_have_no_published_rows(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "300")
+    assert main(["list", "--suite", "rl"]) == 0
+    lines = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line.strip()}
+    assert "(smoke only)" in lines["gymnasium"]
+    assert "(smoke only)" not in lines["ode-1d"] + lines["adapter"]

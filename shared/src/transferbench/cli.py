@@ -17,6 +17,7 @@ from transferbench.errors import UsageError, unknown
 from transferbench.planning.request import Request, Tuning
 from transferbench.registry import ALL_SUITES, Plugin, Registry, discover
 from transferbench.storage.files import user_path
+from transferbench.storage.published import published_experiments
 from transferbench.storage.store import Store
 
 _COMMANDS = {
@@ -279,12 +280,15 @@ def _list(registry: Registry, name: str) -> None:
     for suite in registry.chosen_suites(name):
         shelf = registry.shelf(suite.name)
         console.print(f"{suite.name}: {suite.summary}", style="bold")
+        untried = shelf.experiments.keys() - published_experiments(suite.name)
         for kind, entries in (("experiment", shelf.experiments), ("method", shelf.methods)):
             table = Table(kind, "", box=None, padding=(0, 0, 0, 2))
             table.columns[0].no_wrap = True
             for entry_name, entry in entries.items():
-                table.add_row(entry_name, entry.summary)
+                is_untried = kind == "experiment" and entry_name in untried
+                table.add_row(entry_name, entry.summary + " (smoke only)" * is_untried)
             console.print(table)
         console.print()
+    console.print("smoke only: tested at the smoke size, with no published rows from a larger one.")
     for track in registry.tracks.values() if name == ALL_SUITES else ():
         console.print(f"--track {track.name}: {track.summary}")
