@@ -43,3 +43,16 @@ class SignSimulator(Simulator):
         if self.fate == "nan":
             reward[doomed] = np.nan
         return Outcome(self.ages[ids], reward, doomed & (self.fate == "fall"), doomed & False, {})
+
+
+@dataclass(frozen=True, kw_only=True)
+class HiddenButton(HiddenSign):
+    discrete, action_size = True, 2
+
+    def simulator(self, count):
+        return ButtonSimulator(count, "")
+
+
+class ButtonSimulator(SignSimulator):
+    def step(self, ids, actions):
+        return super().step(ids, actions[:, :1] - actions[:, 1:])

@@ -19,7 +19,8 @@ TINY_BERT = "--model tiny_bert --steps 3 --set batch_size=8 --set step_sizes=0.0
 CASES = {
     "ode-1d": (
         "--suite rl --methods unaware,concat,cgate,flap,adapter,cgate-every-layer,"
-        "adapter-no-hnet,adapter-no-hnet-skip,adapter-memory,adapter-gradient"
+        "adapter-no-hnet,adapter-no-hnet-skip,adapter-memory,adapter-gradient,"
+        "ppo-unaware,ppo-concat,ppo-cgate,ppo-adapter"
     ),
     "cartpole-distractors": "--suite rl --methods concat --set distractors=1",
     "ant": "--suite rl --methods concat",
@@ -31,7 +32,8 @@ CASES = {
     "hopper-params": "--suite metarl --methods rl2 --set cell=gru",
     "walker-params": "--suite metarl --methods ppo",
     "point-goal": "--suite metarl --methods rl2",
-    "maze": "--suite metarl --methods rl2",
+    "maze": "--suite metarl --methods rl2,ppo-adapter",
+    "hopper-ranges": "--suite metarl --methods ppo,rl2 --set rollout_steps=16 --set train_range=R",
     "sample": (
         f"--suite nlp {TINY_BERT} --set transductive=true --methods finetune,ttt,joint,joint-ttt,"
         "aligned,aligned-ttt,meta,meta-ttt,agreement,averaged,domain-tuned,adapter"

@@ -22,7 +22,7 @@ METHODS = discover().shelf("rl").methods
 TINY = {
     **{"width_scale": 0.05, "batch_size": 8, "warmup_steps": 8, "envs": 4, "round_steps": 4},
     **{"dynamics_steps": 64, "dynamics_updates": 2, "fit_steps": 2},
-    **{"hidden_size": 8, "trials": 4, "epochs": 1, "lanes": 4},
+    **{"hidden_size": 8, "trials": 4, "epochs": 1, "lanes": 4, "batch_contexts": 4},
 }
 
 

@@ -14,7 +14,7 @@ from toy import register, run_toy
 from transferbench import Trainer, UsageError, load_agent
 from transferbench.control import ControlEnv, Evaluator
 
-RL = ("adapter", "unaware", "flap", "adapter-memory", "rl2")
+RL = ("adapter", "unaware", "flap", "adapter-memory", "rl2", "ppo-adapter")
 
 
 @pytest.fixture(scope="module")

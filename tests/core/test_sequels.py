@@ -37,7 +37,7 @@ def lines(tmp_path_factory):
 @pytest.fixture(scope="module")
 def ode(tmp_path_factory):
     out = tmp_path_factory.mktemp("ode")
-    assert run(out, "--suite", "rl", "--methods", "adapter,flap,rl2,adapter-memory") == 0
+    assert run(out, "--suite", "rl", "--methods", "adapter,flap,rl2,adapter-memory,ppo-adapter") == 0
     return out
 
 
@@ -87,7 +87,7 @@ def test_continue_spends_only_the_rest_of_the_budget_and_resumes(lines, tmp_path
 def test_new_contexts_get_the_scores_of_a_run_that_tested_on_them(ode, tmp_path):
     contexts = ("--set", "test_axes=[[-30,2,40]]")
     assert sequel("evaluate", ode, tmp_path / "evaluated", *contexts) == 0
-    methods = ("--methods", "adapter,flap,rl2,adapter-memory")
+    methods = ("--methods", "adapter,flap,rl2,adapter-memory,ppo-adapter")
     assert run(tmp_path / "trained", "--suite", "rl", *methods, *contexts) == 0
     found, expected = (finals(tmp_path / name, "aer", "all") for name in ("evaluated", "trained"))
     assert found == pytest.approx(expected)

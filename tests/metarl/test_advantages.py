@@ -4,12 +4,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from meta_rl.advantages import estimate_advantages
 from meta_rl.methods.rl2 import RL2
 from meta_rl.player import record
-from meta_rl.scaling import Moments
 from sign import HiddenSign
 from support import trainer
+from transferbench.control.advantages import estimate_advantages
+from transferbench.control.scaling import Moments
 
 REWARDS, VALUES = np.array([1.0, 2, 3, 9]), np.array([4.0, 6, 8, 9])
 
@@ -39,7 +39,7 @@ def test_a_time_out_bootstraps_and_a_fall_does_not():
 class CountingCritic(torch.nn.Module):
     """Its value is the sum of the states that it has read."""
 
-    def forward(self, inputs):
+    def forward(self, inputs, memory):
         return inputs[..., :1].cumsum(dim=0), None
 
 

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 import numpy as np
 import pytest
 import torch
@@ -9,7 +7,7 @@ from meta_rl.methods.adapter import AdapterRL2
 from meta_rl.methods.embedding import EmbeddingRL2, SystemIdentification
 from meta_rl.methods.memoryless import PPO, Oracle
 from meta_rl.methods.rl2 import RL2, StackedRL2
-from sign import HiddenSign, SignSimulator
+from sign import HiddenButton, HiddenSign
 from support import DEVICES, resumed_history, train
 
 SMALL = {"hidden_size": 16, "trials": 64, "lr": 0.01}
@@ -41,19 +39,6 @@ def test_supervision_alone_teaches_the_embedding_the_task():
     action = learner.policy(torch.randn(2, 1, 4))[0][..., 0].sum()
     cell = list(learner.policy.core.parameters())
     assert not any(grad.any() for grad in torch.autograd.grad(action, cell))
-
-
-@dataclass(frozen=True, kw_only=True)
-class HiddenButton(HiddenSign):
-    discrete, action_size = True, 2
-
-    def simulator(self, count):
-        return ButtonSimulator(count, "")
-
-
-class ButtonSimulator(SignSimulator):
-    def step(self, ids, actions):
-        return super().step(ids, actions[:, :1] - actions[:, 1:])
 
 
 def test_discrete_actions_are_learned_too():

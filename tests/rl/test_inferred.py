@@ -80,10 +80,15 @@ def test_without_steps_nothing_is_gained(agent):
 
 def test_the_running_sums_solve_the_ridge_regression():
     task, method = replace(Current(), distractors=2), MemoryAdapter(prior_weight=0.5)
-    dynamics, contexts = method.dynamics(task), torch.randn(1, 9, 3) * torch.tensor([1, 1, 0])
+    dynamics, contexts = (
+        method.source.dynamics(task),
+        torch.randn(1, 9, 3) * torch.tensor([1, 1, 0]),
+    )
     inputs, changes = torch.randn(1, 1, 4, 2), torch.randn(1, 1, 4, 1)
     with torch.no_grad():
-        infer = method.inference(dynamics, Scaler(inputs, changes, contexts), torch.zeros(1, 1, 3))
+        infer = method.source.inference(
+            dynamics, Scaler(inputs, changes, contexts), torch.zeros(1, 1, 3)
+        )
         *_, u = map(infer, inputs.split(1, dim=2), changes.split(1, dim=2), torch.ones(4))
         offset, slopes = dynamics.parts(inputs)
     design, target = slopes.view(4, 3)[:, :2], (changes - offset).flatten()

@@ -49,11 +49,11 @@ class PlainSAC:
 
     def learn(self, batch, with_actor):
         real = batch.weight > 0
-        s, a, r, following, terminal = (column[real] for column in batch[1:6])
+        s, a, r, next_s, terminal = (column[real] for column in batch[1:6])
         c, noise = batch.context[real.nonzero(as_tuple=True)[:2]], batch.noise[:, real]
         with torch.no_grad():
-            action, log_prob = self.act(following, c, noise[0])
-            value = self.q(self.targets, following, action, c).min(dim=0).values
+            action, log_prob = self.act(next_s, c, noise[0])
+            value = self.q(self.targets, next_s, action, c).min(dim=0).values
             target = r + 0.99 * (1 - terminal) * (value - self.log_alpha.exp() * log_prob)
         self.step(self.critic_adam, ((self.q(self.critics, s, a, c) - target) ** 2).mean(1).sum())
         for first in (1, 3) if with_actor else ():

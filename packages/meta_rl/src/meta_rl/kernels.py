@@ -57,7 +57,7 @@ class _TanhRecurrence(Function):
         states, recurrent = ctx.saved_tensors
         drive = gradient.clone(memory_format=torch.contiguous_format)
         *earlier, (last, slope) = zip(drive, 1 - states.square(), strict=True)
-        following = last.mul_(slope)
+        from_next_step = last.mul_(slope)
         for step, slope in reversed(earlier):
-            following = step.addmm_(following, recurrent).mul_(slope)
+            from_next_step = step.addmm_(from_next_step, recurrent).mul_(slope)
         return drive, drive[1:].flatten(0, 1).T @ states[:-1].flatten(0, 1)

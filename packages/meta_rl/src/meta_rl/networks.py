@@ -5,6 +5,7 @@ Its memory is `None` at first, which means zeros, and then a tensor `[..., trial
 tuple of such.
 """
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -18,11 +19,16 @@ from transferbench.control import ControlTask
 from transferbench.control.simulator import Array
 
 
+def map_memory(function: Callable[[Tensor], Tensor], memory: Any) -> Any:
+    """`memory` with `function` applied to each of its tensors."""
+    if isinstance(memory, tuple):
+        return tuple(map_memory(function, part) for part in memory)
+    return None if memory is None else function(memory)
+
+
 def forgetting(memory: Any, keep: Tensor) -> Any:
     """`memory` with zeros for the trials at which `keep`, `[trials, 1]`, is zero."""
-    if isinstance(memory, tuple):
-        return tuple(forgetting(part, keep) for part in memory)
-    return None if memory is None else memory * keep.to(memory.dtype)
+    return map_memory(lambda part: part * keep.to(part.dtype), memory)
 
 
 class Memoryless(nn.Module):

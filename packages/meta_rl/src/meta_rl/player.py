@@ -8,11 +8,11 @@ from numpy.random import Generator
 from torch.nn.utils import parametrize
 
 from meta_rl.networks import Policy, forgetting
-from meta_rl.scaling import Moments
-from meta_rl.trials import Trials
+from meta_rl.trials import Trials, clock_inputs
 from transferbench import Trainer
 from transferbench.control import Agent, View
 from transferbench.control.lanes import Lanes
+from transferbench.control.scaling import Moments
 from transferbench.control.simulator import Array
 
 
@@ -26,13 +26,13 @@ class Player(Agent):
         self, policy: Policy, moments: Moments, trainer: Trainer, rng: Generator | None = None
     ) -> None:
         self.policy, self.moments, self.trainer, self._rng = policy, moments, trainer, rng
-        self._memory: Any = None
+        self.memory: Any = None
 
     def start(self, repeats: int = 1) -> None:
-        self._memory = None
+        self.memory = None
 
     def forget(self) -> None:
-        self._memory = forgetting(self._memory, self.trainer.tensor(0))
+        self.memory = forgetting(self.memory, self.trainer.tensor(0))
 
     def inputs(self, view: View) -> tuple[Array, Array]:
         """State and last reward before scaling, and the policy's inputs."""
@@ -50,9 +50,9 @@ class Player(Agent):
     def act_on(self, inputs: Array, new_trial: Array) -> Array:
         tensor = self.trainer.tensor
         if new_trial.any():
-            self._memory = forgetting(self._memory, tensor(~new_trial[:, None]))
+            self.memory = forgetting(self.memory, tensor(~new_trial[:, None]))
         with self.trainer.autocast():
-            (self._outputs,), self._memory = self.policy(tensor(inputs[None]), self._memory)
+            (self._outputs,), self.memory = self.policy(tensor(inputs[None]), self.memory)
         return self.policy.act(self._outputs, self._rng)
 
     def guess(self) -> Array | None:
@@ -67,6 +67,7 @@ def collect(player: Player, lanes: Lanes, first_number: int) -> Trials:
     never cut short.
     """
     lanes.begin_training(lanes.ids, first_number + lanes.ids)
+    player.start()
     recorder, began = Recorder(player, lanes), np.zeros(len(lanes.ids), int)
     time, most_steps = 0, lanes.episodes * lanes.task.horizon
     lengths: list[int] = []
@@ -83,6 +84,7 @@ def collect(player: Player, lanes: Lanes, first_number: int) -> Trials:
 
 def record(player: Player, lanes: Lanes) -> Trials:
     """The trials that have just begun in `lanes`."""
+    player.start()
     recorder = Recorder(player, lanes)
     while len(lanes.live):
         recorder.step()
@@ -90,15 +92,14 @@ def record(player: Player, lanes: Lanes) -> Trials:
 
 
 class Recorder:
-    """Steps `lanes`, in each of which a trial has just begun, and keeps what PPO learns from."""
+    """Steps `lanes`, in each of which a trial is under way, and keeps what PPO learns from."""
 
     def __init__(self, player: Player, lanes: Lanes) -> None:
         self._player, self._lanes = player, lanes
         self._trial = np.zeros(len(lanes.ids), int)
         self._contexts: list[Array] = []
-        self._steps: list[dict[str, Array]] = []
+        self.steps: list[dict[str, Array]] = []
         self.note_trials(lanes.ids)
-        player.start()
 
     @property
     def count(self) -> int:
@@ -120,13 +121,13 @@ class Recorder:
         ended = step.ended
         timed_out = live[ended & ~step.terminated]
         final = player.inputs(lanes.view())[1][timed_out] if len(timed_out) else inputs[:0]
-        self._steps.append(
+        self.steps.append(
             {
                 "trial": self._trial[live],
                 "episode": episode,
                 "inputs": inputs[live],
                 "unscaled_inputs": unscaled[live],
-                "clock": age,
+                "age": age,
                 "actions": actions,
                 "rewards": step.reward,
                 "ended": ended,
@@ -138,12 +139,11 @@ class Recorder:
         return lanes.next_episodes(live[ended])
 
     def trials(self) -> Trials:
-        lanes, steps = self._lanes, self._steps
+        lanes, steps = self._lanes, self.steps
         columns = {name: np.concatenate([step[name] for step in steps]) for name in steps[0]}
         timed_out = columns["trial"][columns["ended"] & ~columns["terminated"]]
         final_inputs = columns.pop("final_inputs")[np.argsort(timed_out, kind="stable")]
-        clock = [columns["clock"] / lanes.task.horizon, columns["episode"] / lanes.episodes]
-        columns["clock"] = np.column_stack(clock)
+        columns["clock"] = clock_inputs(columns.pop("age"), columns["episode"], lanes.task)
         order = np.argsort(columns["trial"], kind="stable")
         return Trials(
             contexts=np.array(self._contexts),

@@ -3,16 +3,26 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from meta_rl.networks import map_memory
 from transferbench.control import ControlTask
 from transferbench.control.simulator import Array
 
 CLOCK_SIZE = 2
+
+Network = Callable[[Tensor, Any], tuple[Tensor, Any]]
+"""Takes `[time, trials, size]` and a memory, and returns its outputs and its memory after them."""
+
+
+def clock_inputs(age: Array, episode: Array, task: ControlTask) -> Array:
+    """What only the critic reads: the share of the episode, and of the trial's episodes, gone."""
+    return np.column_stack([age / task.horizon, episode / task.episodes])
 
 
 def input_sizes(family: ControlTask) -> tuple[int, int, int, int]:
@@ -25,8 +35,8 @@ class Trials:
     """A row for each step, trial after trial. `contexts` has a row for each trial, as it is shown.
 
     `inputs` are as the policy saw them, and `unscaled_inputs` is their state and reward before
-    scaling. `clock` is the share of the episode, and of the trial's episodes, gone. For each of
-    `timeouts`, `final_inputs` has those that would have come next if the episode had gone on.
+    scaling. `clock` holds the `clock_inputs`. For each of `timeouts`, `final_inputs` has those
+    that would have come next if the episode had gone on.
     """
 
     contexts: Array
@@ -67,31 +77,32 @@ class Trials:
 
 
 class Sequences:
-    """Runs of consecutive rows, each of which a network reads from an empty memory.
+    """Runs of consecutive rows, each of which a network reads by itself: all, or those `chosen`.
 
     Runs of similar length are padded into one block, so that fused kernels apply and short trials
     cost little. Padding comes after a run's end, where it cannot reach a real step's memory.
     `rows` lists the real steps in the order that `read` returns them.
     """
 
-    def __init__(self, starts: Array, lengths: Array) -> None:
-        self._blocks: list[tuple[Array, Array]] = []
-        left = np.argsort(-lengths, kind="stable")
+    def __init__(self, starts: Array, lengths: Array, chosen: Array | None = None) -> None:
+        self._blocks: list[tuple[Array, Array, Array]] = []
+        chosen = np.arange(len(starts)) if chosen is None else chosen
+        left = chosen[np.argsort(-lengths[chosen], kind="stable")]
         while len(left):
             time = np.arange(lengths[left[0]])[:, None]
-            block, left = np.split(left, [np.count_nonzero(2 * lengths[left] > len(time))])
-            rows = starts[block] + np.minimum(time, lengths[block] - 1)
-            self._blocks.append((rows, np.flatnonzero(time < lengths[block])))
-        self.rows: Array = np.concatenate([rows.ravel()[real] for rows, real in self._blocks])
+            runs, left = np.split(left, [np.count_nonzero(2 * lengths[left] > len(time))])
+            rows = starts[runs] + np.minimum(time, lengths[runs] - 1)
+            self._blocks.append((runs, rows, np.flatnonzero(time < lengths[runs])))
+        self.rows: Array = np.concatenate([rows.ravel()[real] for _, rows, real in self._blocks])
 
-    def read(self, network: Callable[[Tensor], tuple[Tensor, Any]], inputs: Tensor) -> Tensor:
-        """`network` takes `[time, trials, size]`, and returns outputs and its memory."""
-        return torch.cat(
-            [network(inputs[rows])[0].flatten(0, 1)[real] for rows, real in self._blocks]
-        )
+    def read(self, network: Network, inputs: Tensor, memory: Any = None) -> Tensor:
+        """`memory` is that with which each of all the runs begins, or `None` for zeros."""
+        outputs = []
+        for runs, rows, real in self._blocks:
+            opening = map_memory(itemgetter((..., runs, slice(None))), memory)
+            outputs.append(network(inputs[rows], opening)[0].flatten(0, 1)[real])
+        return torch.cat(outputs)
 
-    def read_in_order(
-        self, network: Callable[[Tensor], tuple[Tensor, Any]], inputs: Tensor
-    ) -> Tensor:
+    def read_in_order(self, network: Network, inputs: Tensor, memory: Any = None) -> Tensor:
         """`read`, sorted by row."""
-        return self.read(network, inputs)[np.argsort(self.rows)]
+        return self.read(network, inputs, memory)[np.argsort(self.rows)]

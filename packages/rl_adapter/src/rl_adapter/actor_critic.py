@@ -17,10 +17,10 @@ from torch.optim import Adam, Optimizer
 
 from rl_adapter.collector import Collector
 from rl_adapter.graphs import Graphed
-from rl_adapter.networks import ContextNetwork, sample_action
+from rl_adapter.networks import ContextNetwork, sample_action, scaled_width
 from rl_adapter.replay import Sample
 from transferbench import Range, Trainer, setting
-from transferbench.control import Agent, ControlLearner, ControlMethod, ControlTask, Need, View
+from transferbench.control import ControlLearner, ControlMethod, ControlTask, Need, View
 from transferbench.control.grouped import GroupedAgent
 from transferbench.control.simulator import Array
 from transferbench.interfaces import Stateful
@@ -65,7 +65,7 @@ class SoftActorCritic(ControlMethod):
     def critic(self, task: Any) -> ContextNetwork: ...
 
     def scaled(self, paper_width: int) -> int:
-        return max(1, round(paper_width * self.width_scale))
+        return scaled_width(paper_width, self.width_scale)
 
     def fewest_steps(self, task: ControlTask) -> int:
         return self.warmup_steps + 1
@@ -110,11 +110,10 @@ class ActorCritic(ControlLearner):
         collector: Collector,
         capturable: bool = False,
     ) -> None:
-        # A method that needs the context only in training does without it in its test phase.
-        super().__init__(task, trainer, told=method.told_in_training)
+        super().__init__(task, trainer, told=method.told)
         self.method, self.collector = method, collector
         self.refilled_at = 0
-        self._context_size = task.context_size if method.told_in_training else 0
+        self._context_size = task.context_size if method.told else 0
         self._capturable = (capturable or method.capture) and trainer.device.type == "cuda"
         built = trainer.per_seed(
             lambda: (method.actor(task), method.critic(task), method.critic(task))
@@ -224,7 +223,7 @@ class ActorCritic(ControlLearner):
         contexts = np.stack([sample.context[:, : self._context_size] for sample in samples])
         return Batch(self.trainer.tensor(contexts), *columns)
 
-    def agent(self) -> Agent:
+    def agent(self) -> GroupedAgent:
         return MeanActions(self.actor, self.trainer)
 
     def parts(self) -> dict[str, Stateful]:
@@ -256,7 +255,7 @@ class MeanActions(GroupedAgent):
     def condition(self, contexts: Tensor) -> Any:
         return self.actor.condition(contexts)
 
-    def decide(self, observations: Tensor, condition: Any, view: View) -> Tensor:
+    def decide(self, observations: Tensor, condition: Any, view: View | None = None) -> Tensor:
         return self.actor(observations, condition)[0].tanh()
 
 

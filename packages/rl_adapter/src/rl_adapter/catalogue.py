@@ -53,6 +53,10 @@ _METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
         "past transitions, gradients",
         "adapter, with a context that is fitted by steps on a dynamics loss",
     ),
+    "ppo-unaware": ("plain:PPOUnaware", "none", "nothing", "unaware, trained by PPO"),
+    "ppo-concat": ("plain:PPOConcat", *_TOLD, "concat, trained by PPO"),
+    "ppo-cgate": ("cgate:PPOCGate", *_TOLD, "cgate, trained by PPO"),
+    "ppo-adapter": ("adapter:PPOAdapter", *_TOLD, "adapter, trained by PPO"),
 }
 # A plugin may take any other name, so this list never grows.
 _RESERVED = {

@@ -56,11 +56,11 @@ class Scaler:
         self.context_std = spread.clamp(min=1e-6)
 
     def transition(
-        self, observation: Tensor, action: Tensor, following: Tensor
+        self, observation: Tensor, action: Tensor, next_observation: Tensor
     ) -> tuple[Tensor, Tensor]:
         """A model's `inputs`, and its target."""
         inputs = cat([(observation - self.state_mean) / self.state_std, action], dim=-1)
-        return inputs, (following - observation) / self.change_std
+        return inputs, (next_observation - observation) / self.change_std
 
     def u(self, context: Tensor) -> Tensor:
         return self.varies * (context - self.context_mean) / self.context_std

@@ -1,10 +1,15 @@
-"""What SAC asks of an actor and a critic, and the policy's distribution."""
+"""What a learner asks of an actor and a critic, and the distribution of SAC's policy."""
 
 import math
-from typing import Any
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+
+from transferbench.nn import Head
+from transferbench.settings import Settings
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -20,6 +25,47 @@ class ContextNetwork(nn.Module):
     def condition(self, context: Tensor) -> Any:
         """The work that depends on `context`, `[members, groups, size]`, and not on the rows."""
         return context
+
+
+class Sizes(NamedTuple):
+    """What a learner wants of a network.
+
+    PPO's σ does not depend on the state, so it asks for an actor with a `log_std` of 0 outputs.
+    Its critic values a state alone, so it asks for one with an `action` of 0 inputs.
+    """
+
+    observation: int
+    context: int
+    action: int
+    log_std: int
+    width_scale: float
+
+    def scaled(self, paper_width: int) -> int:
+        return scaled_width(paper_width, self.width_scale)
+
+
+def scaled_width(paper_width: int, width_scale: float) -> int:
+    return max(1, round(paper_width * width_scale))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conditioning(Settings, ABC):
+    """The part of a method that decides how its networks take the context."""
+
+    @abstractmethod
+    def actor(self, sizes: Sizes) -> ContextNetwork: ...
+
+    @abstractmethod
+    def critic(self, sizes: Sizes) -> ContextNetwork: ...
+
+
+class _NoOutputs(nn.Module):
+    def forward(self, rows: Tensor) -> Tensor:
+        return rows[..., :0]
+
+
+def log_std_head(width: int, sizes: Sizes) -> nn.Module:
+    return Head(width, sizes.log_std) if sizes.log_std else _NoOutputs()
 
 
 def beside(rows: Tensor, context: Tensor) -> Tensor:

@@ -7,6 +7,13 @@ from transferbench.registry import PresetName
 
 _STEPS_PER_UPDATE = 4
 
+
+def _for_ppo(**settings: Any) -> dict[str, Any]:
+    """The same settings for each method that trains with PPO, and for no other."""
+    methods = ("ppo-unaware", "ppo-concat", "ppo-cgate", "ppo-adapter")
+    return {f"{method}.{key}": value for method in methods for key, value in settings.items()}
+
+
 _SMOKE = {
     "width_scale": 1 / 16,
     "batch_size": 16,
@@ -18,6 +25,7 @@ _SMOKE = {
     "dynamics_steps": 128,
     "dynamics_updates": 4,
     "fit_steps": 1,
+    **_for_ppo(lanes=8, rollout_steps=4, batch_contexts=4),
 }
 # Narrow networks and high rates, for every method alike. docs/rl.md says how they were chosen.
 _QUICK = {
@@ -31,6 +39,12 @@ _QUICK = {
     "polyak": 0.02,
 }
 _STANDARD_STEPS = {"ode": 200_000, "ant": 400_000}
+# A step costs PPO a hundredth of what it costs SAC, apart from the physics, so it is given more.
+_STANDARD_PPO_STEPS = {"ant": 2_000_000}
+# The ant's first 27 entries are its pose and velocity, and the other 84 are contact forces.
+_PPO_ON_ANT = _for_ppo(
+    width_scale=0.5, lr=1e-3, gamma=0.98, gae_lambda=0.9, initial_log_std=-1.2, state_inputs=27
+)
 # One evaluation on the paper's 200 densities would cost more physics than the whole training.
 _FEW_DENSITIES = {"test_axes": ((0.5, 5, 20, 35, 55, 75, 100),), "test_episodes": 3}
 
@@ -48,9 +62,11 @@ def presets(
 ) -> dict[PresetName, Preset]:
     """`paper_interval` is the number of steps between the paper's evaluations."""
     frugal: dict[str, Any] = _FEW_DENSITIES if task == "ant" else {}
+    ppo = _PPO_ON_ANT if task == "ant" else {}
     # The ODE can be solved in a step or two, so a short horizon loses little.
-    quick = {**_QUICK, **frugal, **({"gamma": 0.8} if task == "ode" else {})}
-    standard = {"envs": _STEPS_PER_UPDATE, **frugal}
+    quick = {**_QUICK, **frugal, **ppo, **({"gamma": 0.8} if task == "ode" else {})}
+    ppo_steps = _for_ppo(steps=_STANDARD_PPO_STEPS.get(task, 400_000))
+    standard = {"envs": _STEPS_PER_UPDATE, **frugal, **ppo, **ppo_steps}
     return {
         "smoke": Preset(steps=64, seeds=1, evaluations=1, settings={**_SMOKE, **frugal}),
         "quick": Preset(
@@ -63,6 +79,6 @@ def presets(
             steps=paper_steps,
             seeds=16,
             evaluations=paper_steps // paper_interval,
-            settings={"sampling": "uniform"},
+            settings={"sampling": "uniform", **ppo},
         ),
     }

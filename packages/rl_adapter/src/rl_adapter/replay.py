@@ -73,7 +73,12 @@ class Replay:
         self._episode_count += 1
 
     def add(
-        self, observation: Array, action: Array, reward: Array, following: Array, terminal: Array
+        self,
+        observation: Array,
+        action: Array,
+        reward: Array,
+        next_observation: Array,
+        terminal: Array,
     ) -> None:
         """Store one step of every lane."""
         numbers = self._row_count + np.arange(self._lanes)
@@ -90,7 +95,7 @@ class Replay:
             self._rows.values(), (observation, action, reward, terminal, self._current), strict=True
         ):
             column[places] = values
-        self._episodes["observation"][self._current] = following
+        self._episodes["observation"][self._current] = next_observation
         self._episodes["last"][self._current] = numbers
         self._row_count += self._lanes
 
@@ -138,12 +143,18 @@ class Replay:
     def _gather(self, numbers: Array, weight: Array) -> Sample:
         places = numbers % self._capacity
         observation, action, reward, terminal, episode = (v[places] for v in self._rows.values())
-        following = self._rows["observation"][(places + self._lanes) % self._capacity]
+        next_observation = self._rows["observation"][(places + self._lanes) % self._capacity]
         is_last = numbers == self._episodes["last"][episode]
-        following[is_last] = self._episodes["observation"][episode[is_last]]
+        next_observation[is_last] = self._episodes["observation"][episode[is_last]]
         context = self._episodes["context"][episode[:, 0]]
         return Sample(
-            context, observation, action, reward, following, terminal, weight.astype(np.float32)
+            context,
+            observation,
+            action,
+            reward,
+            next_observation,
+            terminal,
+            weight.astype(np.float32),
         )
 
     def state_dict(self) -> dict[str, Any]:

@@ -1,21 +1,23 @@
 """Soft actor-critic with a context input, on the schedule of Beukman et al. (2023)."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from rl_adapter.actor_critic import ActorCritic, Batch, SoftActorCritic
 from rl_adapter.collector import Collector
-from rl_adapter.networks import sample_action
+from rl_adapter.networks import Conditioning, ContextNetwork, Sizes, sample_action
 from transferbench import Learner, Trainer, Update, setting
-from transferbench.control import ControlTask
+from transferbench.control import ControlTask, Part
 
 
 @dataclass(frozen=True, kw_only=True)
 class SAC(SoftActorCritic):
     """One update follows each step of `envs` environments.
+
+    A method names its `conditioning`, or else overrides `actor` and `critic`.
 
     `grouped` sampling draws up to `batch_contexts` contexts and equally many rows from each, so
     that little is spent on generating weights. `uniform` is the paper's. `compile` compiles
@@ -26,6 +28,18 @@ class SAC(SoftActorCritic):
     sampling: Literal["grouped", "uniform"] = "grouped"
     batch_contexts: int = setting(16, at_least=1, at_most=65_536)
     compile: bool = setting(False, affects_results=False)
+
+    conditioning = Part(Conditioning)  # type: ignore[type-abstract]
+
+    def actor(self, task: Any) -> ContextNetwork:
+        return self.conditioning.actor(self._sizes(task))
+
+    def critic(self, task: Any) -> ContextNetwork:
+        return self.conditioning.critic(self._sizes(task))
+
+    def _sizes(self, task: ControlTask) -> Sizes:
+        actions = task.action_size
+        return Sizes(task.observation_size, task.context_size, actions, actions, self.width_scale)
 
     def fewest_steps(self, task: ControlTask) -> int:
         """The actor learns on every second step of the environments, once the warm-up is over."""

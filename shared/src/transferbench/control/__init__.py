@@ -10,6 +10,7 @@ from transferbench.control.agent import Agent, View
 from transferbench.control.environment import ControlEnv
 from transferbench.control.evaluation import Evaluator
 from transferbench.control.method import ControlLearner, ControlMethod, Need
+from transferbench.control.parts import Part, composed
 from transferbench.control.simulator import Outcome, Simulator
 from transferbench.control.task import ControlTask
 
@@ -22,6 +23,8 @@ __all__ = [
     "Evaluator",
     "Need",
     "Outcome",
+    "Part",
     "Simulator",
     "View",
+    "composed",
 ]

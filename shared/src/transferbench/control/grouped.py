@@ -24,7 +24,7 @@ class GroupedAgent(Agent):
         """The work on `contexts`, which are `[seeds, groups, size]`."""
 
     @abstractmethod
-    def decide(self, observations: Tensor, condition: Any, view: View) -> Tensor:
+    def decide(self, observations: Tensor, condition: Any, view: View | None = None) -> Tensor:
         """Actions for `observations`, both `[seeds, groups, rows, size]`."""
 
     def start(self, repeats: int = 1) -> None:

@@ -100,6 +100,12 @@ class Lanes:
         self.show(ids, task.show_contexts(contexts, rng, training=True))
         return places
 
+    def stagger(self) -> None:
+        """Spread each seed's clocks evenly over a trial, which cuts the present trials short."""
+        horizon = self.task.horizon
+        elapsed = self.ids % self.width * (self.episodes * horizon) // self.width
+        self.episode[:], self.age[:] = np.divmod(elapsed, horizon)
+
     def show(self, ids: Array, shown: Array) -> None:
         self.shown[ids], self._told_contexts = shown, None
 

@@ -76,6 +76,10 @@ class ControlTask(Task, ABC):
         return contexts
 
     @property
+    def raw_context_size(self) -> int:
+        return self._example().shape[1]
+
+    @property
     def context_size(self) -> int:
         return self.show_contexts(self._example(), np.random.default_rng(0), True).shape[1]
 
@@ -104,7 +108,7 @@ class ControlTask(Task, ABC):
 
     def parse_context(self, value: Any) -> Array:
         """One raw context from what a user passed to `reset`, or a `UsageError`."""
-        return finite_numbers(value, self._example().shape[1], "context")
+        return finite_numbers(value, self.raw_context_size, "context")
 
     def switches(
         self, name: str, schedule: Iterable[tuple[Any, int]], parse: Callable[[Any], Array]

@@ -96,6 +96,16 @@ def stack(networks: Sequence[ModuleT]) -> ModuleT:
     return joined
 
 
+@torch.no_grad()
+def clip_member_norms(parameters: Sequence[Tensor], max_norm: float) -> None:
+    """`clip_grad_norm_` for each member alone, so that one's large gradient slows no other."""
+    gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+    norms = torch.cat([gradient.flatten(1) for gradient in gradients], dim=1).norm(dim=1)
+    factors = (max_norm / (norms + 1e-6)).clamp(max=1)
+    for gradient in gradients:
+        gradient.mul_(factors.view(-1, *[1] * (gradient.ndim - 1)))
+
+
 def member_state(network: nn.Module, index: int, count: int) -> dict[str, Tensor]:
     """The state of the `index`-th of the `count` networks that were stacked into `network`."""
     return {name: value.chunk(count)[index] for name, value in network.state_dict().items()}

@@ -13,7 +13,7 @@ from rl_adapter.actor_critic import ActorCritic, Batch, SoftActorCritic
 from rl_adapter.collector import Collector
 from rl_adapter.networks import ContextNetwork, sample_action
 from transferbench import Learner, Trainer, Update, setting
-from transferbench.control import Agent, ControlTask, Need, View
+from transferbench.control import ControlTask, Need, View
 from transferbench.control.grouped import GroupedAgent
 from transferbench.interfaces import Stateful
 from transferbench.nn import Head, stack, stacked_mlp
@@ -101,10 +101,10 @@ class PredictedHeads(GroupedAgent):
     def condition(self, contexts: Tensor) -> Tensor:
         return self.predictor(contexts)
 
-    def decide(self, observations: Tensor, condition: Tensor, view: View) -> Tensor:
+    def decide(self, observations: Tensor, condition: Tensor, view: View | None = None) -> Tensor:
         features, heads = self.actor.trunk(observations), self.actor.means
         means = heads(features, condition)
-        if not view.step.all():
+        if view and not view.step.all():
             opens = self.trainer.tensor(view.step == 0, torch.bool).view(*means.shape[:3], 1)
             means = torch.where(opens, heads(features, heads.vectors[:, :1]), means)
         return means.tanh()
@@ -164,7 +164,7 @@ class FLAPLearner(ActorCritic):
         losses = {"critic": critic_loss, "actor": actor_loss, "predictor": predictor_loss}
         return {f"{name}_loss": loss.detach() for name, loss in losses.items()}
 
-    def agent(self) -> Agent:
+    def agent(self) -> GroupedAgent:
         return PredictedHeads(self.actor, self.predictor, self.trainer)
 
     def parts(self) -> dict[str, Stateful]:

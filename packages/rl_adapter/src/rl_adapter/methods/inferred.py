@@ -6,24 +6,34 @@ keeps running sums from which the likeliest context follows. `adapter-gradient` 
 steps on the model's error.
 """
 
-from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 from torch.optim import Adam
 
-from rl_adapter.actor_critic import ActorCritic
 from rl_adapter.collector import Collector
-from rl_adapter.dynamics import Dynamics, LinearDynamics, Scaler
+from rl_adapter.dynamics import Scaler
+from rl_adapter.inference import ContextSource, GradientFit, Inference, RidgeRegression
 from rl_adapter.methods.adapter import Adapter
 from transferbench import Learner, Method, Trainer, Update, setting
-from transferbench.control import Agent, ControlLearner, ControlTask, Need, View
+from transferbench.control import (
+    Agent,
+    ControlLearner,
+    ControlMethod,
+    ControlTask,
+    Need,
+    Part,
+    View,
+    composed,
+)
+from transferbench.control.grouped import GroupedAgent
 from transferbench.control.simulator import Array
+from transferbench.control.surrogate import set_rate
 from transferbench.interfaces import Stateful
 from transferbench.nn import stack
 from transferbench.nn.stacked import member_state
@@ -34,101 +44,67 @@ _BATCH_ROWS = 256
 _DYNAMICS_LR = 3e-3
 _ROBUST_BEYOND = 0.1  # Errors from walls and contacts should not bend the rest of the fit.
 
-Inference = Callable[[Tensor, Tensor, Tensor], Tensor]
-"""Takes each trial's latest transition as `inputs`, `change` and `weight`, and returns its `u`.
-
-The weight is 0 where the state changed through a reset, and otherwise 1.
-"""
-
 
 @dataclass(frozen=True, kw_only=True)
-class InferringAdapter(Adapter):
+class InferredContext(ControlMethod):
+    """It trains as its `told_method` does, and in a test takes the context from its `source`."""
+
     dynamics_steps: int = setting(10_000, at_least=1, at_most=10_000_000)
     dynamics_updates: int = setting(3000, at_least=1)
 
+    told_method = Part(ControlMethod)  # type: ignore[type-abstract]
+    source = Part(ContextSource)  # type: ignore[type-abstract]
     needs = Need.TRAINING_CONTEXT | Need.MEMORY | Need.CONTINUOUS_ACTIONS
-
-    @abstractmethod
-    def dynamics(self, task: ControlTask) -> nn.Module: ...
-
-    @abstractmethod
-    def inference(self, dynamics: Any, scaler: Scaler, start: Tensor) -> Inference:
-        """For a batch of episodes whose `u` is at first `start`."""
+    most_stacked_seeds = 8
 
     def training(self) -> Method:
-        return self.training_as(Adapter)
+        return self.told_method
 
-    def test_phase(self, trained: ActorCritic, trainer: Trainer) -> tuple[Learner, int]:
+    def learner(self, task: ControlTask, trainer: Trainer, steps: int) -> Learner:
+        return self.told_method.learner(task, trainer, steps)
+
+    def test_phase(self, trained: ControlLearner, trainer: Trainer) -> tuple[Learner, int]:
         return DynamicsLearner(self, trained, trainer), self.dynamics_updates
 
+    def check(self, task: ControlTask) -> None:
+        super().check(task)
+        self.told_method.check(task)
 
-@dataclass(frozen=True, kw_only=True)
-class MemoryAdapter(InferringAdapter):
-    """Ridge regression on the episode's transitions. `prior_weight` pulls towards the mean."""
+    def fewest_steps(self, task: ControlTask) -> int:
+        return self.told_method.fewest_steps(task)
 
-    prior_weight: float = setting(1e-3, above=0)
+    def memory_bytes(self, task: ControlTask, steps: int) -> int:
+        return self.told_method.memory_bytes(task, steps)
 
-    def dynamics(self, task: ControlTask) -> nn.Module:
-        return LinearDynamics(task)
-
-    def inference(self, dynamics: LinearDynamics, scaler: Scaler, start: Tensor) -> Inference:
-        evidence = torch.zeros_like(start)
-        precision = torch.diag_embed(torch.full_like(start, self.prior_weight))
-
-        def infer(inputs: Tensor, change: Tensor, weight: Tensor) -> Tensor:
-            offset, slopes = (part.squeeze(2) for part in dynamics.parts(inputs))
-            slopes = slopes * scaler.varies.unsqueeze(2) * weight
-            precision.add_(slopes.mT @ slopes)
-            evidence.add_(((change - offset.unsqueeze(2)) @ slopes).squeeze(2))
-            return torch.linalg.solve_ex(precision, evidence).result
-
-        return infer
+    def is_heavy(self, task: ControlTask) -> bool:
+        return self.told_method.is_heavy(task)
 
 
-@dataclass(frozen=True, kw_only=True)
-class GradientAdapter(InferringAdapter):
-    """After each of the first `fitted_transitions`, Adam takes `fit_steps` on those so far."""
+@composed
+class MemoryAdapter(InferredContext):
+    told_method = Part(Adapter)
+    source = Part(RidgeRegression)
 
-    fitted_transitions: int = setting(8, at_least=0, at_most=1000)
-    fit_steps: int = setting(20, at_least=0, at_most=1000)
-    fit_lr: float = setting(0.1, above=0)
 
-    def dynamics(self, task: ControlTask) -> nn.Module:
-        return Dynamics(task)
-
-    def inference(self, dynamics: Dynamics, scaler: Scaler, start: Tensor) -> Inference:
-        u = start.clone().requires_grad_()
-        seen: list[tuple[Tensor, Tensor, Tensor]] = []
-
-        def infer(inputs: Tensor, change: Tensor, weight: Tensor) -> Tensor:
-            if len(seen) < self.fitted_transitions:
-                seen.append((inputs, change, weight))
-                inputs, change, weight = (
-                    torch.cat(part, dim=2) for part in zip(*seen, strict=True)
-                )
-                optimizer = Adam([u], self.fit_lr, betas=(0.5, 0.999))
-                for _ in range(self.fit_steps):
-                    with torch.enable_grad():
-                        errors = dynamics(inputs, u * scaler.varies) - change
-                        loss = (weight * errors).square().sum()
-                    (u.grad,) = torch.autograd.grad(loss, u)
-                    optimizer.step()
-            return u.detach()
-
-        return infer
+@composed
+class GradientAdapter(InferredContext):
+    told_method = Part(Adapter)
+    source = Part(GradientFit)
 
 
 class DynamicsLearner(ControlLearner):
-    def __init__(self, method: InferringAdapter, trained: ActorCritic, trainer: Trainer) -> None:
+    def __init__(self, method: InferredContext, trained: ControlLearner, trainer: Trainer) -> None:
         task = trained.task
         super().__init__(task, trainer, told=method.told)
-        self.method, self.actor = method, trained.actor
-        self.dynamics = trainer.place(stack(trainer.per_seed(lambda: method.dynamics(task))))
+        policy = trained.agent()
+        assert isinstance(policy, GroupedAgent)
+        self.method, self.source, self._policy = method, method.source, policy
+        self.dynamics = trainer.place(stack(trainer.per_seed(lambda: self.source.dynamics(task))))
         self.optimizer = trainer.prepare(Adam(self.dynamics.parameters(), _DYNAMICS_LR))
-        context, observation, action, following = self._probe()
-        self.scaler = Scaler(observation, following - observation, context)
+        context, observation, action, next_observation = self._probe()
+        self.scaler = Scaler(observation, next_observation - observation, context)
         self._data = (
-            *self.scaler.transition(observation, action, following),
+            *self.scaler.transition(observation, action, next_observation),
             self.scaler.u(context),
         )
 
@@ -162,13 +138,12 @@ class DynamicsLearner(ControlLearner):
             self.dynamics(inputs, u), change, reduction="none", beta=_ROBUST_BEYOND
         )
         loss = errors.mean(dim=(1, 2, 3))
-        for group in self.optimizer.param_groups:
-            group["lr"] = _DYNAMICS_LR * (1 - step / self.method.dynamics_updates)
+        set_rate(self.optimizer, _DYNAMICS_LR * (1 - step / self.method.dynamics_updates))
         self.trainer.optimize(loss.sum(), self.optimizer)
         return Update(env_steps=0 if step else count, metrics={"dynamics_loss": loss})
 
     def mean_actions(self, observations: Tensor, contexts: Tensor) -> Tensor:
-        return self.actor(observations, self.actor.condition(contexts))[0].tanh()
+        return self._policy.decide(observations, self._policy.condition(contexts))
 
     def agent(self) -> Agent:
         return InferringAgent(self)
@@ -205,7 +180,7 @@ class InferringAgent(Agent):
                 u = infer(*learner.scaler.transition(before, taken, observation), weight)
             else:
                 u = observation.new_zeros(*shape, learner.task.context_size)
-                infer = learner.method.inference(learner.dynamics, learner.scaler, u)
+                infer = learner.source.inference(learner.dynamics, learner.scaler, u)
         with trainer.autocast():
             actions = learner.mean_actions(observation, learner.scaler.context(u))
         self._last = infer, observation, actions
