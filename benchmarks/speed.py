@@ -15,7 +15,7 @@ from transferbench.training.hardware import describe, resolve_device
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--suite", choices=["rl", "metarl", "nlp", "runner"], required=True)
+    parser.add_argument("--suite", choices=["rl", "ppo", "metarl", "nlp", "runner"], required=True)
     parser.add_argument("--device", type=resolve_device, default="auto")
     parser.add_argument("--seconds", type=float, default=9, help="for each measurement, at least")
     arguments = parser.parse_args()

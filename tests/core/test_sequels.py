@@ -37,7 +37,9 @@ def lines(tmp_path_factory):
 @pytest.fixture(scope="module")
 def ode(tmp_path_factory):
     out = tmp_path_factory.mktemp("ode")
-    assert run(out, "--suite", "rl", "--methods", "adapter,flap,rl2,adapter-memory,ppo-adapter") == 0
+    assert (
+        run(out, "--suite", "rl", "--methods", "adapter,flap,rl2,adapter-memory,ppo-adapter") == 0
+    )
     return out
 
 

@@ -1,4 +1,4 @@
-"""Suite `rl`: context-aware SAC, with the Decision Adapter and its baselines.
+"""Suite `rl`: context-aware SAC and PPO, with the Decision Adapter and its baselines.
 
 Importing the package registers its Gymnasium environments. The public names load on first use,
 so that the environments work without importing torch.
@@ -11,16 +11,27 @@ import gymnasium
 
 if TYPE_CHECKING:
     from rl_adapter.envs.wrapped import GymTask
-    from rl_adapter.networks import ContextNetwork
+    from rl_adapter.networks import Conditioning, ContextNetwork
+    from rl_adapter.ppo import ContextPPO
     from rl_adapter.sac import SAC
     from rl_adapter.task import ContextTask
     from transferbench.nn import DecisionAdapter
 
-__all__ = ["SAC", "ContextNetwork", "ContextTask", "DecisionAdapter", "GymTask"]
+__all__ = [
+    "SAC",
+    "Conditioning",
+    "ContextNetwork",
+    "ContextPPO",
+    "ContextTask",
+    "DecisionAdapter",
+    "GymTask",
+]
 
 _HOMES = {
     "SAC": "rl_adapter.sac",
+    "Conditioning": "rl_adapter.networks",
     "ContextNetwork": "rl_adapter.networks",
+    "ContextPPO": "rl_adapter.ppo",
     "ContextTask": "rl_adapter.task",
     "GymTask": "rl_adapter.envs.wrapped",
     "DecisionAdapter": "transferbench.nn",

@@ -1,1 +1,1 @@
-"""One module for each kind of policy. All are trained by `meta_rl.ppo`."""
+"""One module for each kind of policy. All are trained by PPO."""
