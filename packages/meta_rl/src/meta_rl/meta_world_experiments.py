@@ -18,7 +18,7 @@ def _experiment(name: str, summary: str, standard_steps: int, paper_steps: int) 
         task=name,
         methods=("ppo", "rl2"),
         presets={
-            "smoke": Preset(steps=40, seeds=1, evaluations=1, settings=smoke),
+            "smoke": Preset(steps=80, seeds=1, evaluations=1, settings=smoke),
             "quick": Preset(steps=120_000, seeds=3, evaluations=4, settings=quick),
             "standard": Preset(steps=standard_steps, seeds=5, evaluations=5, settings=_FRUGAL),
             "paper": Preset(steps=paper_steps, seeds=5, evaluations=10, settings=_PAPER),

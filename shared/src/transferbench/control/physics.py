@@ -42,9 +42,7 @@ class Robots:
         self._start(spec.compile(), count, frame_skip)
 
     def _start(self, model: Any, count: int, frame_skip: int) -> None:
-        if mujoco.get_mju_user_warning() is None:
-            # Without a handler, MuJoCo writes its warnings to a file in the working directory.
-            mujoco.set_mju_user_warning(logging.getLogger(__name__).debug)
+        log_mujoco_warnings()
         self.model, self.batch = model, Batch(model, count, nthread=1)
         self.qpos: Array = self.batch.bind("qpos")
         self.qvel: Array = self.batch.bind("qvel")
@@ -131,6 +129,12 @@ class Robots:
         if self._scaled:
             self.batch.set_const()
         self.batch.state[:] = state["state"]
+
+
+def log_mujoco_warnings() -> None:
+    """Without a handler, MuJoCo writes its warnings to a file in the working directory."""
+    if mujoco.get_mju_user_warning() is None:
+        mujoco.set_mju_user_warning(logging.getLogger(__name__).debug)
 
 
 def sense_contacts(spec: Any) -> None:

@@ -16,6 +16,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from transferbench import UsageError
+from transferbench.control.physics import log_mujoco_warnings
 from transferbench.errors import unknown
 
 ALLOWED_MODULES = "TRANSFERBENCH_ENV_MODULES"
@@ -30,6 +31,7 @@ def make(env_id: str, kwargs: Mapping[str, Any]) -> gymnasium.Env:
         # Environments that wrap others take such ids as arguments.
         if isinstance(value, str) and (prefixed := re.match(r"([\w.]{2,}):\w", value)):
             _check_allowed(prefixed[1], value)
+    log_mujoco_warnings()
     try:
         with warnings.catch_warnings(action="ignore"):  # Hundreds of copies would repeat them.
             return gymnasium.make(spec, **{"disable_env_checker": True, **kwargs})
