@@ -16,6 +16,8 @@ from sign import HiddenSign, SignSimulator
 from support import fit, results, resumed_history, run, train, trainer
 from transferbench import Registry, UsageError
 from transferbench.control import Agent, Evaluator, Need, Outcome
+from transferbench.planning.plan import plan
+from transferbench.planning.request import Request
 from transferbench.registry import discover
 
 METHODS = discover().shelf("rl").methods
@@ -45,6 +47,13 @@ def test_a_plugin_is_shared_too_and_may_reuse_a_name_of_the_other_suite():
     registry = discover([plugin])
     assert registry.shelf("metarl").methods["mine"].load() is Concat
     assert [registry.shelf(s).methods["rl2"].load() for s in ("rl", "metarl")] == [Concat, RL2]
+
+
+def test_a_plugins_namesake_gets_none_of_our_methods_preset_settings():
+    registry = discover([lambda registry: registry.add_method("rl", "ppo-adapter", Concat)])
+    request = Request(suite="rl", experiment="ant", preset="standard", methods=("ppo-adapter",))
+    recipe = plan(request, registry)[0].recipe
+    assert (recipe.method, recipe.steps) == (Concat(envs=4), 400_000)
 
 
 @pytest.mark.parametrize(

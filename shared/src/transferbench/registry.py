@@ -3,7 +3,7 @@
 import sys
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import entry_points
 from itertools import permutations
 from pkgutil import resolve_name
@@ -162,6 +162,19 @@ class Shelf:
         self.reserved: set[str] = set()
         """The built-in names that no plugin may take. See `Registry.yield_names`."""
 
+    def drop_preset_settings(self, method: str) -> None:
+        """What built-in presets say to our `method` alone is not meant for a plugin's namesake."""
+
+        def without(preset: Preset) -> Preset:
+            settings = preset.settings
+            kept = {key: settings[key] for key in settings if not key.startswith(f"{method}.")}
+            return replace(preset, settings=kept)
+
+        for name, experiment in self.experiments.items():
+            if name in self.experiments.replaceable | self.reserved:
+                presets = {size: without(preset) for size, preset in experiment.presets.items()}
+                self.experiments[name] = replace(experiment, presets=presets)
+
 
 class Registry:
     """Plugins, built in or not, are functions that call the `add_` methods, in any order."""
@@ -204,7 +217,10 @@ class Registry:
         needs: str = "",
     ) -> None:
         """`needs` is what it uses at test time. A suite's first method is its baseline."""
-        self.shelf(suite).methods.add(name, Entry(method, summary, (), mechanism, needs))
+        shelf = self.shelf(suite)
+        if name in shelf.methods.replaceable:
+            shelf.drop_preset_settings(name)
+        shelf.methods.add(name, Entry(method, summary, (), mechanism, needs))
 
     def add_experiment(self, suite: str, experiment: Experiment) -> None:
         self.shelf(suite).experiments.add(experiment.name, experiment)
