@@ -39,12 +39,15 @@ _QUICK = {
     "polyak": 0.02,
 }
 _STANDARD_STEPS = {"ode": 200_000, "ant": 400_000}
-# A step costs PPO a hundredth of what it costs SAC, apart from the physics, so it is given more.
-_STANDARD_PPO_STEPS = {"ant": 2_000_000}
-# The ant's first 27 entries are its pose and velocity, and the other 84 are contact forces.
-_PPO_ON_ANT = _for_ppo(
-    width_scale=0.5, lr=1e-3, gamma=0.98, gae_lambda=0.9, initial_log_std=-1.2, state_inputs=27
-)
+# A step costs PPO far less than it costs SAC, so PPO is given more of them.
+_STANDARD_PPO_STEPS = {"cartpole": 300_000, "ant": 2_000_000}
+_PPO_SETTINGS = {
+    "cartpole": _for_ppo(epochs=3, lr=3e-3, initial_log_std=-1.0),
+    # The ant's first 27 entries are its pose and velocity, and the other 84 are contact forces.
+    "ant": _for_ppo(
+        width_scale=0.5, lr=1e-3, gamma=0.98, gae_lambda=0.9, initial_log_std=-1.2, state_inputs=27
+    ),
+}
 # One evaluation on the paper's 200 densities would cost more physics than the whole training.
 _FEW_DENSITIES = {"test_axes": ((0.5, 5, 20, 35, 55, 75, 100),), "test_episodes": 3}
 
@@ -62,7 +65,7 @@ def presets(
 ) -> dict[PresetName, Preset]:
     """`paper_interval` is the number of steps between the paper's evaluations."""
     frugal: dict[str, Any] = _FEW_DENSITIES if task == "ant" else {}
-    ppo = _PPO_ON_ANT if task == "ant" else {}
+    ppo = _PPO_SETTINGS.get(task, {})
     # The ODE can be solved in a step or two, so a short horizon loses little.
     quick = {**_QUICK, **frugal, **ppo, **({"gamma": 0.8} if task == "ode" else {})}
     ppo_steps = _for_ppo(steps=_STANDARD_PPO_STEPS.get(task, 400_000))
