@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from meta_rl.cells import stacked_cell
+from meta_rl.cells import CELLS, stacked_cell
 from meta_rl.envs.walkers import HopperParams
 from meta_rl.methods.rl2 import RL2, MatchedRL2, StackedRL2
 from support import DEVICES, assert_close, parameter_count
@@ -88,3 +88,21 @@ def test_a_zeroed_input_is_the_only_one_without_effect(name, columns):
     inputs = torch.randn(3, 2, 16, requires_grad=True)
     StackedRL2(zeroed_input=name).policy(HopperParams())(inputs)[0].sum().backward()
     assert (inputs.grad == 0).all(dim=(0, 1)).nonzero().flatten().tolist() == list(columns)
+
+
+@pytest.mark.parametrize("steps", [1, 2, 9])
+@pytest.mark.parametrize("remembers", [False, True])
+def test_the_fast_gru_has_the_states_and_gradients_of_torchs(steps, remembers):
+    torch.manual_seed(steps)
+    fast, plain = CELLS["gru"](3, 5).double(), torch.nn.GRU(3, 5).double()
+    plain.load_state_dict(fast.state_dict())
+    given = [torch.randn(steps, 4, 3).double(), torch.randn(1, 4, 5).double()][: 1 + remembers]
+    given = [tensor.requires_grad_() for tensor in given]
+    state_weights, memory_weights = torch.randn(steps, 4, 5), torch.randn(1, 4, 5)
+
+    def results(cell):
+        states, memory = cell(*given)
+        loss = (states * state_weights).sum() + (memory * memory_weights).sum()
+        return [states, memory, *torch.autograd.grad(loss, [*given, *cell.parameters()])]
+
+    assert_close(results(fast), results(plain), 1e-12)

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from meta_rl.kernels import LSTM, RNN
+from meta_rl.kernels import GRU, LSTM, RNN
 
-CELLS: dict[str, type[nn.RNN | nn.GRU | nn.LSTM]] = {"rnn": RNN, "gru": nn.GRU, "lstm": LSTM}
+CELLS: dict[str, type[nn.RNN | nn.GRU | nn.LSTM]] = {"rnn": RNN, "gru": GRU, "lstm": LSTM}
 _GATES = {"rnn": 1, "gru": 3, "lstm": 4}
 
 

@@ -1,5 +1,6 @@
-"""Torch's one-layer cells, with the two cases that it is slow at on a CPU done another way."""
+"""Torch's one-layer cells, with the cases that it is slow at on a CPU done another way."""
 
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -61,3 +62,79 @@ class _TanhRecurrence(Function):
         for step, slope in reversed(earlier):
             from_next_step = step.addmm_(from_next_step, recurrent).mul_(slope)
         return drive, drive[1:].flatten(0, 1).T @ states[:-1].flatten(0, 1)
+
+
+class GRU(nn.GRU):
+    """As with `RNN`, a sequence is one node for autograd, which records nothing for each step."""
+
+    def forward(self, inputs: Any, memory: Any = None) -> Any:
+        if not inputs.is_cpu:
+            return super().forward(inputs, memory)
+        weight, recurrent, bias, recurrent_bias = weights = _weights(self)
+        inputs = inputs.to(weight.dtype)
+        if memory is None:
+            memory = inputs.new_zeros(1, inputs.shape[1], self.hidden_size)
+        initial = memory[0].to(weight.dtype)
+        with torch.autocast("cpu", enabled=False):
+            if len(inputs) == 1:
+                states = torch.gru_cell(inputs[0], initial, *weights)[None]
+            else:
+                drive = linear(inputs, weight, bias)
+                states = _GatedRecurrence.apply(drive, initial, recurrent, recurrent_bias)
+        return states, states[-1:]
+
+
+class _GatedRecurrence(Function):
+    """The GRU's steps, given the inputs' `drive` d = W x + b.
+
+    u = U hₜ₋₁ + c, in three parts as d is
+    r = sigmoid(d₁ + u₁), which resets
+    z = sigmoid(d₂ + u₂), which keeps
+    n = tanh(d₃ + r u₃), the candidate
+    hₜ = z hₜ₋₁ + (1 - z) n
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, drive: Tensor, initial: Tensor, recurrent: Tensor, bias: Tensor
+    ) -> Tensor:
+        size, transposed = initial.shape[-1], recurrent.T.contiguous()
+        # Each step turns its row of `parts` into r, z and u₃, and that of `candidates` into n.
+        parts, candidates = drive + bias, drive[..., 2 * size :].clone()
+        resets, keeps, recalled = parts.split(size, dim=-1)
+        recalled[:] = bias[2 * size :]
+        states, state = torch.empty_like(candidates), initial
+        columns = (parts, parts[..., : 2 * size], resets, keeps, recalled, candidates, states)
+        for part, gates, reset, keep, recall, candidate, out in zip(*columns, strict=True):
+            part.addmm_(state, transposed)
+            gates.sigmoid_()
+            state = torch.lerp(candidate.addcmul_(reset, recall).tanh_(), state, keep, out=out)
+        ctx.save_for_backward(initial, recurrent, parts, candidates, states)
+        return states
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        initial, recurrent, parts, candidates, states = ctx.saved_tensors
+        resets, keeps, recalled = parts.chunk(3, dim=-1)
+        previous = torch.cat([initial[None], states[:-1]])
+        # The slopes ∂hₜ/∂d₃ and ∂hₜ/∂u need no gradient from later steps, so all come at once.
+        written = 1 - keeps
+        candidate_slopes = (1 - candidates.square()).mul_(written)
+        slopes = parts.new_empty(*states.shape[:2], 3, states.shape[2])
+        for_reset, for_keep, for_recalled = slopes.unbind(2)
+        torch.mul(candidate_slopes, resets, out=for_recalled)
+        torch.mul(for_recalled, (1 - resets).mul_(recalled), out=for_reset)
+        torch.mul(previous - candidates, written.mul_(keeps), out=for_keep)
+        # ∂L/∂hₜ₋₁ gains z ∂L/∂hₜ + Uᵀ ∂L/∂u. The loop scales `slopes` into ∂L/∂u.
+        for_states = torch.cat([torch.zeros_like(initial)[None], gradient])
+        for_parts = slopes.flatten(2)
+        steps = zip(slopes, for_parts, keeps, pairwise(for_states), strict=True)
+        for slope, for_part, keep, (earlier, later) in reversed(list(steps)):
+            slope.mul_(later.unsqueeze(1))
+            earlier.addcmul_(later, keep).addmm_(for_part, recurrent)
+        rows = for_parts.flatten(0, 1)
+        for_recurrent, for_bias = rows.T @ previous.flatten(0, 1), rows.sum(dim=0)
+        # ∂L/∂d equals ∂L/∂u for the two gates, so only the third part is written anew.
+        torch.mul(candidate_slopes, for_states[1:], out=for_recalled)
+        return for_parts, for_states[0], for_recurrent, for_bias
