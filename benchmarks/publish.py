@@ -86,7 +86,8 @@ def _not_replaced(old: list[Result], new: list[Result]) -> list[Result]:
 
 def thinned(result: Result) -> Result:
     last = max((record["step"] for record in result.records), default=0)
-    main = result.config["report"]["metrics"][:1]
+    reported = {record["metric"] for record in result.records}
+    main = [metric for metric in result.config["report"]["metrics"] if metric in reported][:1]
     kept = [
         record
         for record in result.records

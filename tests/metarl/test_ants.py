@@ -59,7 +59,7 @@ def test_directions_are_balanced_and_shift_by_up_to_45_degrees():
     source, shifted = (family.labels(family.draw_tasks(40, s, rng)) for s in family.splits)
     assert sorted(source[:, 0]) == [-1] * 20 + [1] * 20
     assert np.sign(shifted[:, 0]).sum() == 0
-    assert 0.65 < np.abs(shifted[:, 1]).max() <= np.sqrt(0.5)
+    assert np.sqrt(0.5) <= np.abs(shifted).min() < 0.75
 
 
 def test_goals_fill_the_disc_and_then_the_ring_that_sets_the_scale():

@@ -60,8 +60,9 @@ _METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
         "the task embedding generates a Decision Adapter's weights",
     ),
 }
+# The first of these that a task reports leads its tables.
 _METRICS = (
-    *("return", "return_episode_1", "success", "distance", "goal_distance", "falls"),
+    *("success", "return", "return_episode_1", "distance", "goal_distance", "falls"),
     *("r2", "tracking_error"),
     *("settling_steps", "return_memory_reset", "unstable_episodes"),
 )

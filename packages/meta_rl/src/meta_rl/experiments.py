@@ -20,6 +20,9 @@ _FRUGAL = {
 }
 # Walker must feel a fall coming, and must not count on the episode after it.
 _BALANCING = {**_FRUGAL, "trials": 20, "gamma": 0.99, "returns": "episode"}
+# Whole trials give the ant too few updates. With more noise, acting would cost it more than staying
+# upright pays.
+_CRAWLING = {**_FRUGAL, "trials": 32, "rollout_steps": 32, "lr": 1e-3, "initial_log_std": -1.2}
 _SEARCHING = {
     "gamma": 0.97,
     "trials": 128,
@@ -36,9 +39,8 @@ _SIZES: dict[str, tuple[int, int, dict[str, Any]]] = {
     "hopper-params": (2_000_000, 20_000_000, _FRUGAL),
     "hopper-ranges": (2_000_000, 20_000_000, _FRUGAL),
     "walker-params": (2_500_000, 40_000_000, _BALANCING),
-    # With more noise, acting costs the ant more than staying upright pays, and it learns to fall.
-    "ant-direction": (5_000_000, 20_000_000, {**_FRUGAL, "initial_log_std": -1.2}),
-    "ant-goal": (5_000_000, 20_000_000, _FRUGAL),
+    "ant-direction": (2_000_000, 20_000_000, _CRAWLING),
+    "ant-goal": (2_000_000, 20_000_000, _CRAWLING),
     "point-goal": (1_000_000, 20_000_000, _SEARCHING),
     "maze": (1_000_000, 20_000_000, _SEARCHING),
 }
@@ -54,7 +56,8 @@ GUEST_SETTINGS: dict[PresetName, dict[str, Any]] = {
 def _presets(task: str, steps: int | None) -> dict[PresetName, Preset]:
     standard_steps, paper_steps, frugal = _SIZES[task]
     smoke = {"trials": 4, "horizon": 20, "test_trials": 2}
-    quick = {**frugal, "trials": frugal["trials"] // 2, "lr": 3e-3, "test_trials": 10}
+    hurried = {} if "rollout_steps" in frugal else {"trials": frugal["trials"] // 2, "lr": 3e-3}
+    quick = {**frugal, **hurried, "test_trials": 10}
     return {
         "smoke": Preset(steps=320, seeds=1, evaluations=1, settings=smoke),
         "quick": Preset(steps=480_000, seeds=3, evaluations=6, settings=quick),

@@ -45,7 +45,8 @@ class AntDirection(TaskFamily):
         return angles[:, None]
 
     def labels(self, tasks: Array) -> Array:
-        return _unit_vectors(tasks[:, 0])
+        """The cosine alone: the sine is always 0 in training, so no policy can learn to read it."""
+        return np.cos(tasks)
 
 
 @dataclass(frozen=True, kw_only=True)
