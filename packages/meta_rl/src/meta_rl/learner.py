@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor
 from torch.nn.utils import parametrize
 from torch.optim import Adam
@@ -79,9 +80,12 @@ class PPOLearner(ControlLearner):
             simulator=simulator(method.trials),
         )
 
+    def player(self, rng: Generator | None = None) -> Player:
+        """The policy as an agent, which explores if it is given `rng`."""
+        return Player(self.policy, self.input_moments, self.trainer, rng)
+
     def collect(self) -> Trials:
-        explorer = Player(self.policy, self.input_moments, self.trainer, self.rng)
-        trials = collect(explorer, self.lanes, self.counts["trials"])
+        trials = collect(self.player(self.rng), self.lanes, self.counts["trials"])
         if self.task.fixed_contexts is not None:  # The next batch takes up their order from here.
             self.counts["trials"] += len(trials.contexts)
         return trials
@@ -198,7 +202,7 @@ class PPOLearner(ControlLearner):
         return {name: loss.detach() for name, loss in losses.items()} | drift
 
     def agent(self) -> Player:
-        return Player(self.policy, self.input_moments, self.trainer)
+        return self.player()
 
     def evaluate(self) -> Sequence[Scores]:
         with torch.no_grad(), parametrize.cached():

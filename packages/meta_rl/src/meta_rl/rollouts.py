@@ -17,7 +17,7 @@ from torch.nn.utils import parametrize
 
 from meta_rl.learner import PPOLearner
 from meta_rl.networks import forgetting, map_memory
-from meta_rl.player import Player, Recorder
+from meta_rl.player import Recorder
 from meta_rl.trials import Trials, clock_inputs
 from transferbench import Trainer
 from transferbench.control import ControlTask
@@ -37,7 +37,7 @@ class RolloutLearner(PPOLearner):
         super().__init__(method, task, trainer, steps)
         self.return_moments = Moments(1)
         self.return_scale = ReturnScale(self.return_moments, method.trials, method.gamma)
-        self._explorer = Player(self.policy, self.input_moments, trainer, self.rng)
+        self._explorer = self.player(self.rng)
         self._critic_memory: Any = None
         self._begin(self.lanes.ids)
         # Out of phase, so that every rollout holds both early and late steps of a trial.

@@ -141,7 +141,12 @@ class ActorCritic(ControlLearner):
         return saved | {"param_groups": groups}
 
     def update_critics(self, batch: Batch) -> Tensor:
-        """One step on both critics' Bellman errors, with the batch's first draw of noise."""
+        loss = self.critic_loss(batch)
+        self.trainer.optimize(loss.sum(), self.critic_optimizer)
+        return loss
+
+    def critic_loss(self, batch: Batch) -> Tensor:
+        """Both critics' Bellman errors, with the batch's first draw of noise."""
         context = _twice(batch.context)
         with torch.no_grad(), self.trainer.autocast():
             mean, spread = self.actor(batch.next_observation, self.actor.condition(batch.context))
@@ -155,9 +160,7 @@ class ActorCritic(ControlLearner):
             q = _twin_q(
                 self.critics, batch.observation, batch.action, self.critics.condition(context)
             )
-        loss = _per_seed((q - target.unsqueeze(1)).square().sum(dim=1), batch)
-        self.trainer.optimize(loss.sum(), self.critic_optimizer)
-        return loss
+        return _per_seed((q - target.unsqueeze(1)).square().sum(dim=1), batch)
 
     def policy(self, batch: Batch) -> tuple[Tensor, Tensor]:
         with self.trainer.autocast():
