@@ -2,6 +2,7 @@
 
 from meta_rl import meta_world_experiments
 from meta_rl.experiments import EXPERIMENTS, GUEST_SETTINGS
+from meta_rl.tracks import TRACKS
 from transferbench import Registry, Scale, Suite
 from transferbench.registry import Mechanism
 
@@ -95,3 +96,5 @@ def register(registry: Registry) -> None:
         registry.add_method("metarl", name, path, summary, mechanism=mechanism, needs=needs)
     for experiment in (*EXPERIMENTS, *meta_world_experiments.EXPERIMENTS):
         registry.add_experiment("metarl", experiment)
+    for track in TRACKS:
+        registry.add_track(track)

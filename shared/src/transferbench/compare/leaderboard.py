@@ -110,14 +110,14 @@ def _published_rows(track: Track) -> list[Result]:
 
 def print_leaderboard(board: Leaderboard) -> None:
     console = plain_console()
-    console.print(f"\nTrack {board.track.label}: {board.track.summary}", style="bold")
+    console.print(f"\nTrack {board.track.label}: {board.track.summary}", soft_wrap=True)
     if board.entrants:
         tasks = [contender.experiment for contender in board.entrants[0].contenders]
-        figures = (*tasks, "mean", "steps", "train s")
         table = plain_table(
             Column("rank", justify="right"),
-            Column("method", overflow="fold"),
-            *(Column(name, justify="right", overflow="fold") for name in figures),
+            Column("method", no_wrap=True),
+            *(Column(name.replace("-", " "), justify="right", overflow="fold") for name in tasks),
+            *(Column(name, justify="right", no_wrap=True) for name in ("mean", "steps", "train s")),
         )
         for entrant in board.entrants:
             table.add_row(
