@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from transferbench.nn import Head
 from transferbench.settings import Settings
 
+LOG_STD_SCALE = 3.5
+SQUASH_EPSILON = 1e-6  # Keeps log(1 - a²) finite when an action reaches ±1.
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -73,9 +75,14 @@ def beside(rows: Tensor, context: Tensor) -> Tensor:
     return torch.cat([rows, context.unsqueeze(2).expand(*rows.shape[:3], -1)], dim=-1)
 
 
+def log_std_of(raw_log_std: Tensor) -> Tensor:
+    """Between -5 and 2."""
+    return LOG_STD_SCALE * raw_log_std.tanh() - 1.5
+
+
 def sample_action(mean: Tensor, raw_log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
     """A draw from the tanh-squashed Gaussian, given standard `noise`, and its log-probability."""
-    log_std = 3.5 * raw_log_std.tanh() - 1.5  # Between -5 and 2.
+    log_std = log_std_of(raw_log_std)
     action = torch.addcmul(mean, log_std.exp(), noise).tanh()
     log_density = -0.5 * noise.square() - _HALF_LOG_TWO_PI - log_std
-    return action, (log_density - (1 + 1e-6 - action.square()).log()).sum(dim=-1)
+    return action, (log_density - (1 + SQUASH_EPSILON - action.square()).log()).sum(dim=-1)

@@ -9,6 +9,7 @@ from torch import Tensor
 from rl_adapter.actor_critic import ActorCritic, Batch, SoftActorCritic
 from rl_adapter.collector import Collector
 from rl_adapter.networks import Conditioning, ContextNetwork, Sizes, sample_action
+from rl_adapter.plain_sac import PlainUpdate
 from transferbench import Learner, Trainer, Update, setting
 from transferbench.control import ControlTask, Part
 
@@ -67,6 +68,11 @@ class SACLearner(ActorCritic):
         if method.compile:
             for network in (self.actor, self.critics, self.targets):
                 network.compile()
+        # A subclass may have losses of its own, which the written-out gradients would ignore.
+        written_out = type(self) is SACLearner and not method.compile and PlainUpdate.suits(self)
+        self.plain_update = PlainUpdate(self) if written_out else None
+        if self.plain_update:
+            self._act = self.plain_update.noisy_actions
         self._learn = self.graphed(self.learn)
 
     def update(self, step: int) -> Update:
@@ -90,6 +96,9 @@ class SACLearner(ActorCritic):
 
     def learn(self, batch: Batch, with_actor: bool) -> dict[str, Tensor]:
         """The critics step once. On every other batch, actor and temperature then step twice."""
+        return (self.plain_update or self.learn_by_autograd)(batch, with_actor)
+
+    def learn_by_autograd(self, batch: Batch, with_actor: bool) -> dict[str, Tensor]:
         metrics = {"critic_loss": self.update_critics(batch)}
         if with_actor:
             condition, policy = self.critic_condition(batch), self.policy(batch)

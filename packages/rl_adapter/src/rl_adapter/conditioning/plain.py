@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rl_adapter.networks import Conditioning, ContextNetwork, Sizes, beside
 from transferbench.nn import Head, stacked_mlp
@@ -53,3 +53,17 @@ class PlainCritic(ContextNetwork):
     def forward(self, observation: Tensor, action: Tensor, context: Tensor) -> Tensor:
         inputs = beside(observation, context) if self.context_size else observation
         return self.head(self.trunk(torch.cat([inputs, action], dim=-1)))
+
+
+def plain_layers(network: nn.Module) -> list[nn.Module]:
+    """Its layers in order. There are none unless it is exactly one of the two networks above."""
+    if type(network) not in (PlainActor, PlainCritic):
+        return []
+    trunk, head = network.get_submodule("trunk"), network.get_submodule("head")
+    return [*trunk, head] if type(trunk) is nn.Sequential else []
+
+
+def as_columns(network: nn.Module, observation: Tensor, context: Tensor) -> Tensor:
+    """What a plain network reads before any action, as `[members, size, groups × rows]`."""
+    inputs = beside(observation, context) if network.context_size else observation
+    return inputs.flatten(1, 2).mT
