@@ -20,13 +20,13 @@ CASES = {
     "ode-1d": (
         "--suite rl --methods unaware,concat,cgate,flap,adapter,cgate-every-layer,"
         "adapter-no-hnet,adapter-no-hnet-skip,adapter-memory,adapter-gradient,"
-        "ppo-unaware,ppo-concat,ppo-cgate,ppo-adapter"
+        "ppo-unaware,ppo-concat,ppo-cgate,ppo-adapter,dma-sh,pearl"
     ),
     "cartpole-distractors": "--suite rl --methods concat --set distractors=1",
     "ant": "--suite rl --methods concat",
     "cheetah-velocity": (
         "--suite metarl --methods ppo,rl2,rl2-stacked,rl2-matched,rl2-embedding,rl2-sysid,"
-        "oracle,rl2-adapter"
+        "oracle,rl2-adapter,rma,varibad,maml"
     ),
     "cheetah-direction": "--suite metarl --methods rl2 --set cell=rnn",
     "hopper-params": "--suite metarl --methods rl2 --set cell=gru",

@@ -60,6 +60,14 @@ _METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
         "rewards",
         "the task embedding generates a Decision Adapter's weights",
     ),
+    "rma": ("rma:RMA", *_REMEMBERS, "a told policy, whose input is then regressed from history"),
+    "varibad": ("varibad:VariBAD", *_REMEMBERS, "acts on a belief that a VAE learns"),
+    "maml": (
+        "maml:MAML",
+        "gradients",
+        "rewards, gradients",
+        "policy-gradient steps from weights that are trained for them",
+    ),
 }
 # The first of these that a task reports leads its tables.
 _METRICS = (

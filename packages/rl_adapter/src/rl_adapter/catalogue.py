@@ -57,6 +57,13 @@ _METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
     "ppo-concat": ("plain:PPOConcat", *_TOLD, "concat, trained by PPO"),
     "ppo-cgate": ("cgate:PPOCGate", *_TOLD, "cgate, trained by PPO"),
     "ppo-adapter": ("adapter:PPOAdapter", *_TOLD, "adapter, trained by PPO"),
+    "dma-sh": (
+        "dma_sh:DMASH",
+        "memory",
+        "past transitions",
+        "a dynamics model infers the context, and shares the weights that it generates",
+    ),
+    "pearl": ("pearl:PEARL", "memory", "rewards", "acts on draws from a posterior over tasks"),
 }
 # A plugin may take any other name, so this list never grows.
 _RESERVED = {
