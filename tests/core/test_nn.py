@@ -65,7 +65,7 @@ def test_one_context_serves_a_whole_sequence():
 
 def test_stacked_networks_compute_what_their_members_do():
     members, x = [stacked_mlp(3, 5, 2) for _ in range(3)], torch.randn(3, 4, 3)
-    apart = torch.cat([member(own[None]) for member, own in zip(members, x, strict=True)])
+    apart = torch.cat([member(rows[None]) for member, rows in zip(members, x, strict=True)])
     assert_close(stack(members)(x), apart)
 
 
@@ -94,7 +94,7 @@ def test_a_head_has_the_plain_products_outputs_and_gradients(device, members, ro
 def test_a_compiled_head_of_one_output_has_the_same_gradients():
     head, x = Head(5, 1), torch.ones(1, 3, 5, requires_grad=True)
     outputs = torch.compile(head, backend="aot_eager")(x), head(x)
-    assert_close(*(torch.autograd.grad(own.sum(), [x, head.weight]) for own in outputs))
+    assert_close(*(torch.autograd.grad(output.sum(), [x, head.weight]) for output in outputs))
 
 
 def test_a_head_keeps_fp32_values_under_bf16():

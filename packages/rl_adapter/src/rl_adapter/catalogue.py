@@ -1,6 +1,6 @@
 """The plugin that registers the `rl` suite. It imports no torch."""
 
-from rl_adapter import more_experiments
+from rl_adapter import gymnasium_experiments
 from rl_adapter.experiments import EXPERIMENTS
 from rl_adapter.presets import GUEST_SETTINGS
 from transferbench import Registry, Scale, Suite
@@ -93,5 +93,5 @@ def register(registry: Registry) -> None:
     for name, (target, mechanism, needs, summary) in _METHODS.items():
         path = f"rl_adapter.methods.{target}"
         registry.add_method("rl", name, path, summary, mechanism=mechanism, needs=needs)
-    for experiment in (*EXPERIMENTS, *more_experiments.EXPERIMENTS):
+    for experiment in (*EXPERIMENTS, *gymnasium_experiments.EXPERIMENTS):
         registry.add_experiment("rl", experiment)

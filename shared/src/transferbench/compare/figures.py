@@ -117,10 +117,10 @@ def _drawn(rankings: list[Ranking]) -> list[Ranking]:
 
 def _limits(findings: list[Finding]) -> tuple[float, float]:
     """Room for the gains. An interval over few seeds can dwarf them, and then runs off the edge."""
-    gains = [finding.difference.value or 0 for finding in findings]
-    reach = 1.5 * max(0.05, *map(abs, gains))
+    differences = [finding.difference.value or 0 for finding in findings]
+    reach = 1.5 * max(0.05, *map(abs, differences))
     ends = [end for finding in findings for end in finding.ends if math.isfinite(end)]
-    seen = np.clip([-0.02, 0.02, *gains, *ends], -reach, reach)
+    seen = np.clip([-0.02, 0.02, *differences, *ends], -reach, reach)
     room = 0.05 * np.ptp(seen)
     return seen.min() - room, seen.max() + room
 

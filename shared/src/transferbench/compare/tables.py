@@ -139,9 +139,9 @@ def _methods(comparison: Comparison) -> Table:
         *("suite", "experiment", "budget", "method", "seeds", "source", "shifted", "drop", "gain"),
         *("needs at test time", "train seconds", "test seconds"),
     ]
-    gains = defaultdict(list)
+    differences = defaultdict(list)
     for pair in comparison.pairs:
-        gains[pair.contenders[0]].append(comparison.findings[pair].difference.value)
+        differences[pair.contenders[0]].append(comparison.findings[pair].difference.value)
     rows: list[list[Cell]] = []
     for contender in comparison.contenders:
         pool, shifted = contender.testbed.pool, contender.shifted.mean
@@ -151,7 +151,7 @@ def _methods(comparison: Comparison) -> Table:
                 *(str(pool), f"{contender.experiment} {contender.task_label}".strip()),
                 *(contender.testbed.budget, contender.series.name, contender.series.seeds),
                 *(source, shifted, None if source is None else source - shifted),
-                gains[contender][0] if len(gains[contender]) == 1 else None,
+                differences[contender][0] if len(differences[contender]) == 1 else None,
                 comparison.entry(pool.suite, contender.method).needs or None,
                 *(contender.cost("train_seconds"), contender.cost("test_seconds")),
             ]

@@ -1,4 +1,4 @@
-"""The suite's experiments that are not from Beukman et al."""
+"""The experiments that are not from Beukman et al.: Gymnasium's pendulum, and the user's."""
 
 from rl_adapter.presets import presets
 from transferbench import Experiment
