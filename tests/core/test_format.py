@@ -1,7 +1,7 @@
-"""Folders as the first release stored them. They must always open, and never change.
+"""Folders as each format stored them. They must always open, and never change.
 
-`tests/fixtures/format_1/SUITE/` holds finished runs and interrupted jobs. `SUITE.csv` beside it has
-what that release gave for the same command when nothing interrupted it.
+`tests/fixtures/format_N/SUITE/` holds finished runs and interrupted jobs. `SUITE.csv` beside it has
+what that code gave for the same command when nothing interrupted it.
 """
 
 import csv
@@ -14,16 +14,17 @@ from support import FIXTURES, results, run
 from transferbench import Trainer, load_checkpoint, load_run, main
 
 STORED = Path(__file__).parent / "format_1"
-# The command, the runs that are done, and the checkpoints to go on from. In rl and nlp, the last
-# method has not been started, and shares the model of the first.
+# The command, the runs that are done, and the checkpoints to go on from. In format 1's rl and nlp,
+# the last method has not been started, and shares the model of the first.
 SWEEPS = {
-    "rl": ("--seeds 2 --methods adapter,concat,adapter-memory", "6 runs, 2 already", 1),
-    "metarl": ("--seeds 1 --methods ppo,rl2-stacked", "2 runs, 1 already", 1),
-    "nlp": (
+    (1, "rl"): ("--seeds 2 --methods adapter,concat,adapter-memory", "6 runs, 2 already", 1),
+    (1, "metarl"): ("--seeds 1 --methods ppo,rl2-stacked", "2 runs, 1 already", 1),
+    (1, "nlp"): (
         "--seeds 1 --steps 4 --set batch_size=8 --methods finetune,aligned,joint,joint-ttt,ttt",
         "5 runs, 2 already",
         3,
     ),
+    (2, "rl"): ("--seeds 1 --methods adapter,concat", "2 runs, 1 already", 1),
 }
 
 
@@ -42,10 +43,11 @@ def values(rows):
     return {tuple(row[name] for name in key): float(row["value"]) for row in untimed}
 
 
-@pytest.mark.parametrize("suite", SWEEPS)
-def test_version_1_runs_count_as_done_and_its_jobs_resume(suite, tmp_path, monkeypatch, capsys):
-    arguments, done, checkpoints = SWEEPS[suite]
-    out = shutil.copytree(FIXTURES / "format_1" / suite, tmp_path / "out")
+@pytest.mark.parametrize(("version", "suite"), SWEEPS)
+def test_stored_runs_count_as_done_and_jobs_resume(version, suite, tmp_path, monkeypatch, capsys):
+    arguments, done, checkpoints = SWEEPS[version, suite]
+    stored = FIXTURES / f"format_{version}"
+    out = shutil.copytree(stored / suite, tmp_path / "out")
     finished = [path.parent for path in out.rglob("status.json")]
     before = {path: path.read_bytes() for folder in finished for path in folder.iterdir()}
     fit, starts = Trainer.fit, []
@@ -63,14 +65,14 @@ def test_version_1_runs_count_as_done_and_its_jobs_resume(suite, tmp_path, monke
     assert ("training.safetensors", False) not in starts
     assert not (out / "jobs").exists()
     assert all(path.read_bytes() == content for path, content in before.items())
-    with (FIXTURES / "format_1" / f"{suite}.csv").open(newline="") as file:
+    with (stored / f"{suite}.csv").open(newline="") as file:
         expected = values(csv.DictReader(file))
     found = values(results(out))
     assert {key: found.get(key) for key in expected} == pytest.approx(expected, rel=1e-3, abs=1e-3)
     assert len({row["model"] for row in results(out)}) == 1
 
 
-@pytest.mark.parametrize("suite", SWEEPS)
+@pytest.mark.parametrize("suite", ["rl", "metarl", "nlp"])
 def test_a_version_1_model_loads_and_repeats_its_score(suite, monkeypatch):
     monkeypatch.chdir(FIXTURES)
     folder = min((FIXTURES / "format_1" / suite).rglob("status.json")).parent
