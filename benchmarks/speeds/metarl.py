@@ -92,7 +92,7 @@ def benchmark(device: torch.device, seconds: float) -> bool:
         ours[name] = rate(f"rl2, {name}", build=partial(product, str(device), family))
         rate(f"the limit: physics alone, {name}", build=partial(physics, family))
     print()
-    fast = verdict("rl2 over peer", ours["cheetah"] / baseline, low=8)
+    fast = verdict("rl2 over peer", ours["cheetah"] / baseline, low=10)
     return (
         verdict("GB for a worker at the paper's batch", gigabytes(paper_batches), high=2) and fast
     )

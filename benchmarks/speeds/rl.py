@@ -10,23 +10,25 @@ import torch
 from rl_adapter.envs.ant import Ant
 from rl_adapter.envs.ode import ODE
 from rl_adapter.methods.adapter import Adapter
-from rl_adapter.sac import SACLearner
+from rl_adapter.sac import SAC, SACLearner
 from speeds.timing import Work, gigabytes, measure, verdict
 from transferbench import Trainer
 from transferbench.training.hardware import core_count, resolve_precision
 
-_WARMUP_STEPS = 1000
+WARMUP_STEPS = 1000
 
 
 def peer(device: str) -> Work:
     """Stable-Baselines3's SAC with its default networks, which are about the adapter's size."""
-    from stable_baselines3 import SAC
+    import stable_baselines3
     from stable_baselines3.common.logger import Logger
 
     env = gymnasium.wrappers.FlattenObservation(gymnasium.make("rl_adapter/ODE-v0"))
-    model = SAC("MlpPolicy", env, learning_starts=_WARMUP_STEPS, device=device, seed=0)
+    model = stable_baselines3.SAC(
+        "MlpPolicy", env, learning_starts=WARMUP_STEPS, device=device, seed=0
+    )
     model.set_logger(Logger(None, []))
-    model.learn(_WARMUP_STEPS)
+    model.learn(WARMUP_STEPS)
 
     def work() -> int:
         model.learn(20, reset_num_timesteps=False)
@@ -35,12 +37,12 @@ def peer(device: str) -> Work:
     return work
 
 
-def product(device: str, precision: str, seeds: int, task: ODE, method: Adapter) -> Work:
+def product(device: str, precision: str, seeds: int, task: ODE, method: SAC) -> Work:
     """The whole loop on the paper's schedule: an environment step, then an update."""
     trainer = Trainer(range(seeds), device=device, precision=precision)
-    learner = replace(method, warmup_steps=_WARMUP_STEPS).learner(task, trainer, 10**6)
+    learner = replace(method, warmup_steps=WARMUP_STEPS).learner(task, trainer, 10**6)
     steps = iter(range(10**6))
-    for _ in range(_WARMUP_STEPS + 10):  # The first few updates capture graphs.
+    for _ in range(WARMUP_STEPS + 10):  # The first few updates capture graphs.
         learner.update(next(steps))
     return lambda: seeds * sum(learner.update(next(steps)).updates for _ in range(2))
 

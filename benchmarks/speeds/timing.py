@@ -2,12 +2,14 @@
 
 import math
 import multiprocessing
+import os
 import resource
 import statistics
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -27,7 +29,10 @@ def measure(
     threads = core_count() // processes
     with multiprocessing.Manager() as manager, _pool(processes) as pool:
         barrier = manager.Barrier(processes, timeout=900)
-        copies = [pool.submit(_rate, build, threads, seconds, barrier) for _ in range(processes)]
+        copies = [
+            pool.submit(_rate, build, index, threads, seconds, barrier)
+            for index in range(processes)
+        ]
         rate = sum(copy.result() for copy in copies)
     print(f"{label:52} {processes} × {threads} threads {rate:10,.1f} {unit}/s", flush=True)
     return rate
@@ -45,7 +50,20 @@ def verdict(label: str, value: float, low: float = 0, high: float = math.inf) ->
     return met
 
 
-def _rate(build: Callable[[], Work], threads: int, seconds: float, barrier: Any) -> float:
+def require_peers(device: torch.device, *modules: str) -> None:
+    if device.type != "cpu":
+        sys.exit("These peers are compared on a CPU. Pass --device cpu.")
+    if missing := [module for module in modules if not find_spec(module)]:
+        sys.exit(f"Not installed: {', '.join(missing)}. Run: pip install '.[peers]'")
+    os.environ["JAX_PLATFORMS"] = "cpu"
+
+
+def _rate(
+    build: Callable[[], Work], index: int, threads: int, seconds: float, barrier: Any
+) -> float:
+    if hasattr(os, "sched_setaffinity"):
+        # JAX has no setting for its threads, and starts one for each core that it may use.
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[index * threads :][:threads])
     torch.set_num_threads(threads)
     work = build()
     _rate_over(work, 1)
