@@ -8,11 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
+from meta_rl.envs.maze import Maze
 from rl_adapter.conditioning.plain import PlainActor
 from rl_adapter.envs.cartpole import CartPole
 from rl_adapter.envs.ode import ODE
 from rl_adapter.methods.adapter import Adapter
-from rl_adapter.methods.plain import Concat, Unaware
+from rl_adapter.methods.plain import Concat, PPOConcat, PPOUnaware, Unaware
 from rl_adapter.sac import SACLearner
 from support import assert_close, trainer
 from transferbench.nn import stack, stacked_mlp
@@ -87,6 +88,19 @@ def test_a_job_that_began_by_autograd_goes_on_with_written_out_gradients():
         part.load_state_dict(copy.deepcopy(plain.parts()[name].state_dict()))
     batch = plain.sample(draws=5)
     assert_close(fast.learn(batch, with_actor=True), plain.learn(batch, with_actor=True))
+    assert_close(states(fast), states(plain))
+
+
+@pytest.mark.parametrize(
+    ("kind", "task"), [(PPOUnaware, SHORT), (PPOConcat, POLE), (PPOConcat, Maze(horizon=5))]
+)
+def test_ppo_trains_as_it_does_by_autograd(kind, task):
+    method = kind(width_scale=0.05, lanes=6, rollout_steps=7, epochs=2, entropy_weight=0.1)
+    fast, plain = (method.learner(task, trainer([0, 1]), 1000) for _ in range(2))
+    assert fast.plain_passes
+    plain.plain_passes = None
+    for step in (0, 42):
+        assert_close(fast.update(step).metrics, plain.update(step).metrics)
     assert_close(states(fast), states(plain))
 
 

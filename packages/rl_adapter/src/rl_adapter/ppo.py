@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.optim import Adam
 
 from rl_adapter.networks import Conditioning, ContextNetwork, Sizes
+from rl_adapter.plain_ppo import PlainPasses
 from rl_adapter.policies import Policy
 from rl_adapter.rollouts import GroupedLanes, Rollout, group_count
 from transferbench import Learner, Range, Trainer, Update, UsageError, setting
@@ -127,6 +128,11 @@ class ContextPPOLearner(ControlLearner):
 
         optimizer.register_step_pre_hook(clip_gradients)
         self.optimizer = trainer.prepare(optimizer)
+        # A subclass may use the networks in ways that the written-out passes know nothing of.
+        written_out = type(self) is ContextPPOLearner and PlainPasses.suits(
+            self.policy, self.critic, trainer
+        )
+        self.plain_passes = PlainPasses(self.policy, self.critic) if written_out else None
         seeds, (self.groups, self.rows) = len(trainer.seeds), method.layout(task)
         self.lanes = GroupedLanes(task, trainer.rngs, self.groups, self.rows)
         self._state_size = method.sizes(task).observation
@@ -168,7 +174,8 @@ class ContextPPOLearner(ControlLearner):
         noise = trainer.tensor(np.stack([policy.noise(shape, rng) for rng in trainer.rngs], axis=1))
 
         def act(time: int, observations: Array) -> Array:
-            outputs = policy(self.states(observations).unflatten(1, shape[1:3]), condition)
+            states = self.states(observations).unflatten(1, shape[1:3])
+            outputs = self._outputs(states, contexts, condition)
             return policy.sample(outputs, noise[time]).flatten(1, 2).cpu().numpy()
 
         with trainer.autocast():
@@ -182,7 +189,7 @@ class ContextPPOLearner(ControlLearner):
         next_states = self._by_group(self.states(rollout.next_observations))
         actions = self._by_group(tensor(rollout.actions))
         with self.trainer.autocast():
-            outputs = self.policy(states, self.policy.actor.condition(contexts))
+            outputs = self._outputs(states, contexts, self.policy.actor.condition(contexts))
             values, next_values = (self.values(each, contexts) for each in (states, next_states))
         rewards = self.return_scale.scaled(rollout.rewards, rollout.ended)
         # A time-out and the rollout's end are worth the next state's value, and a termination 0.
@@ -214,22 +221,38 @@ class ContextPPOLearner(ControlLearner):
 
     def learn(self, batch: Batch, contexts: Tensor) -> dict[str, Tensor]:
         method, policy = self.method, self.policy
-        with self.trainer.autocast():
-            outputs = policy(batch.states, policy.actor.condition(contexts))
-            values = self.values(batch.states, contexts)
+        if self.plain_passes:
+            outputs, values = self.plain_passes.forward(batch.states, contexts)
+        else:
+            with self.trainer.autocast():
+                outputs = policy(batch.states, policy.actor.condition(contexts))
+                values = self.values(batch.states, contexts)
         log_probs, entropy = policy.log_prob_and_entropy(outputs, batch.actions)
         surrogate, drift = clipped_surrogate(
             log_probs - batch.log_probs.flatten(1), batch.advantages.flatten(1), method.clip
         )
         policy_loss = surrogate - method.entropy_weight * entropy
         value_loss = 0.5 * (values - batch.value_targets).square().mean(dim=(1, 2, 3))
-        self.trainer.optimize((policy_loss + value_loss).sum(), self.optimizer)
+        total = (policy_loss + value_loss).sum()
+        if self.plain_passes:
+            self.plain_passes.backward(total)
+            self.optimizer.step()
+        else:
+            self.trainer.optimize(total, self.optimizer)
         losses = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
         return {name: loss.detach() for name, loss in losses.items()} | drift
 
     def values(self, states: Tensor, contexts: Tensor) -> Tensor:
+        if self.plain_passes and not torch.is_grad_enabled():
+            return self.plain_passes.outputs(self.critic, states, contexts)
         no_action = states[..., :0]
         return self.critic(states, no_action, self.critic.condition(contexts))
+
+    def _outputs(self, states: Tensor, contexts: Tensor, condition: Any) -> Tensor:
+        """The policy's, where no gradient is wanted."""
+        if self.plain_passes:
+            return self.plain_passes.outputs(self.policy.actor, states, contexts)
+        return self.policy(states, condition)
 
     def _by_group(self, steps: Tensor) -> Tensor:
         """`[time, seeds, lanes, size]` as `[seeds, groups, rows × time, size]`."""

@@ -45,13 +45,20 @@ class Backprop:
         self._activations[0] = x = inputs
         for (weight, bias), y in zip(self._layers, self._activations[1:], strict=True):
             y.resize_(len(x), weight.shape[2], x.shape[2])
-            x = torch.baddbmm(bias.mT, weight.mT, x, out=y)
+            if x.shape[2] == 1:  # One row, as in acting: several times faster as xᵀW.
+                row = x.reshape(len(x), 1, -1)
+                torch.baddbmm(bias, row, weight, out=y.view(bias.shape))
+            else:
+                torch.baddbmm(bias.mT, weight.mT, x, out=y)
+            x = y
             if y is not self._activations[-1]:
                 y.relu_()
         return x
 
     def set_gradients(self, gradient: Tensor) -> None:
         """From ∂L/∂outputs, set every `grad`: ∂L/∂W = x (∂L/∂y)ᵀ, and ∂L/∂b sums ∂L/∂y."""
+        # `contiguous` would leave any stride on an axis of length 1, and an odd one is slow.
+        gradient = gradient.clone(memory_format=torch.contiguous_format)
         for index, (weight, bias) in reversed(list(enumerate(self._layers))):
             torch.bmm(self._activations[index], gradient.mT, out=_gradient_of(weight))
             torch.sum(gradient, dim=2, out=_gradient_of(bias).squeeze(1))
