@@ -15,7 +15,7 @@ from meta_rl.family import TaskFamily
 from meta_rl.methods.rl2 import RL2
 from speeds.timing import Work, gigabytes, measure, verdict
 from transferbench import Trainer
-from transferbench.training.hardware import core_count
+from transferbench.training.hardware import core_count, physics_on
 
 _METHOD = RL2(trials=40, minibatches=4, initial_log_std=-0.5)
 _TRIAL_STEPS = 400
@@ -53,7 +53,10 @@ def _stock_cheetah() -> gymnasium.Env:
 
 
 def product(device: str, family: TaskFamily) -> Work:
-    learner = _METHOD.learner(family, Trainer(device=device, precision="fp32"), 1)
+    """As in a job: torch has one thread, and physics all the cores of this process."""
+    with physics_on(torch.get_num_threads()):
+        learner = _METHOD.learner(family, Trainer(device=device, precision="fp32"), 1)
+    torch.set_num_threads(1)
     return lambda: learner.update(0).steps
 
 
@@ -90,6 +93,9 @@ def benchmark(device: torch.device, seconds: float) -> bool:
     ours = {}
     for name, family in {"cheetah": CheetahDirection(), "walker": WalkerParams()}.items():
         ours[name] = rate(f"rl2, {name}", build=partial(product, str(device), family))
+        rate(
+            f"rl2 as the only job, {name}", build=partial(product, str(device), family), processes=1
+        )
         rate(f"the limit: physics alone, {name}", build=partial(physics, family))
     print()
     fast = verdict("rl2 over peer", ours["cheetah"] / baseline, low=10)

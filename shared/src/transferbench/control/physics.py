@@ -16,7 +16,9 @@ from mujoco.batch import Batch
 
 from transferbench.control.simulator import Array
 from transferbench.errors import UsageError
+from transferbench.training.hardware import physics_cores
 
+_COPIES_FOR_A_THREAD = 4  # Waking a thread costs about as much as one copy's step.
 _INSTABILITIES = slice(
     int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADQACC) + 1
 )
@@ -43,7 +45,9 @@ class Robots:
 
     def _start(self, model: Any, count: int, frame_skip: int) -> None:
         log_mujoco_warnings()
-        self.model, self.batch = model, Batch(model, count, nthread=1)
+        # MuJoCo's results are the same to the last bit on any number of threads.
+        threads = max(1, min(physics_cores.get(), count // _COPIES_FOR_A_THREAD))
+        self.model, self.batch = model, Batch(model, count, nthread=threads)
         self.qpos: Array = self.batch.bind("qpos")
         self.qvel: Array = self.batch.bind("qvel")
         self.control_seconds: float = model.opt.timestep * frame_skip

@@ -22,6 +22,7 @@ from transferbench.storage.checkpoint import load_checkpoint, save_checkpoint
 from transferbench.storage.files import write_jsonl
 from transferbench.storage.provenance import provenance
 from transferbench.storage.store import TEST_PHASE, RunFolder, Store, without_test_phase
+from transferbench.training.hardware import physics_on
 from transferbench.training.history import TRAINING_SPLIT, History, as_records
 from transferbench.training.trainer import Trainer
 
@@ -34,7 +35,8 @@ class Job:
     """Trains `seeds` side by side for the sake of `runs`, which are those not yet done.
 
     With a `donor`, the one seed's model is loaded from that finished run, and trained only for as
-    much of the budget as that run has not spent.
+    much of the budget as that run has not spent. `cores` is the job's share of the machine, all of
+    which physics may use. Torch uses `threads` of them.
     """
 
     store: Store
@@ -43,6 +45,7 @@ class Job:
     threads: int
     mirrors: tuple[str, ...] = ()
     donor: RunFolder | None = None
+    cores: int = 1
 
     @property
     def recipes(self) -> list[Recipe]:
@@ -67,10 +70,11 @@ class Job:
         first = self.recipes[0]
         try:
             size = 1 if self.donor else first.processes
-            with team(size, first.device != "cpu", partial(self._train, _silence)):
-                learner, history = self._train(on_progress)
-            for recipe in self.recipes:
-                self._test(recipe, learner, history, on_progress)
+            with physics_on(self.cores):
+                with team(size, first.device != "cpu", partial(self._train, _silence)):
+                    learner, history = self._train(on_progress)
+                for recipe in self.recipes:
+                    self._test(recipe, learner, history, on_progress)
         except (UsageError, OSError) as error:
             return str(error)
         except Exception:

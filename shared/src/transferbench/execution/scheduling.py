@@ -52,7 +52,7 @@ def make_jobs(
         recipe = next(iter(by_seed.values()))[0].recipe
         shared = max(1, cores // (busy * recipe.processes))
         threads = shared if recipe.method.is_heavy(recipe.task) else 1
-        job = partial(Job, store, threads=threads, mirrors=mirrors)
+        job = partial(Job, store, threads=threads, mirrors=mirrors, cores=shared)
         pending = {
             seed: left
             for seed, seed_runs in by_seed.items()

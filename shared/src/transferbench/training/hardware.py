@@ -4,7 +4,9 @@ import math
 import os
 import platform
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 import torch
@@ -12,6 +14,18 @@ import torch
 from transferbench.errors import UsageError, unknown
 
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
+physics_cores = ContextVar("physics_cores", default=1)
+"""How many cores a simulator that is created now may step its copies on."""
+
+
+@contextmanager
+def physics_on(cores: int) -> Iterator[None]:
+    token = physics_cores.set(cores)
+    try:
+        yield
+    finally:
+        physics_cores.reset(token)
 
 
 def core_count() -> int:
