@@ -212,8 +212,11 @@ class ContextPPOLearner(ControlLearner):
     def minibatches(self, batch: Batch) -> list[Batch]:
         """Each takes equally many rows from every group, in an order that its seed draws."""
         table, widths = torch.cat(batch, dim=-1), [column.shape[-1] for column in batch]
-        orders = [rng.permutation(table.shape[2]) for rng in self.trainer.rngs]
-        shuffled = torch.stack([rows[:, order] for rows, order in zip(table, orders, strict=True)])
+        drawn = np.stack([rng.permutation(table.shape[2]) for rng in self.trainer.rngs])
+        orders = self.trainer.tensor(drawn, torch.long)
+        shuffled = torch.stack(
+            [rows.index_select(1, order) for rows, order in zip(table, orders, strict=True)]
+        )
         return [
             Batch(*(column.contiguous() for column in part.split(widths, dim=-1)))
             for part in shuffled.tensor_split(self.method.minibatches, dim=2)
