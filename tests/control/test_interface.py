@@ -49,6 +49,20 @@ def test_a_plugin_is_shared_too_and_may_reuse_a_name_of_the_other_suite():
     assert [registry.shelf(s).methods["rl2"].load() for s in ("rl", "metarl")] == [Concat, RL2]
 
 
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, [10, 3]),
+        ({"evaluations": 0}, [0, 0]),
+        ({"evaluations": 1, "overrides": {"adapter.evaluations": "7"}}, [7, 1]),
+    ],
+)
+def test_each_learner_has_its_number_of_evaluations_until_the_user_gives_one(options, expected):
+    chosen = {"preset": "standard", "methods": ("adapter", "ppo-adapter"), "seeds": 1}
+    runs = plan(Request(suite="rl", experiment="cartpole", **chosen, **options), discover())
+    assert [each.recipe.evaluations for each in runs] == expected
+
+
 def test_a_plugins_namesake_gets_none_of_our_methods_preset_settings():
     registry = discover([lambda registry: registry.add_method("rl", "ppo-adapter", Concat)])
     request = Request(suite="rl", experiment="ant", preset="standard", methods=("ppo-adapter",))

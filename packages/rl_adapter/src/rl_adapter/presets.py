@@ -40,9 +40,13 @@ _QUICK = {
 }
 _STANDARD_STEPS = {"ode": 200_000, "ant": 400_000}
 # A step costs PPO far less than it costs SAC, so PPO is given more of them.
-_STANDARD_PPO_STEPS = {"cartpole": 300_000, "ant": 2_000_000}
+_STANDARD_PPO_SCHEDULES = {
+    # One evaluation on the 301 lengths takes more steps than the whole training.
+    "cartpole": _for_ppo(steps=600_000, evaluations=3),
+    "ant": _for_ppo(steps=2_000_000, evaluations=4),
+}
 _PPO_SETTINGS = {
-    "cartpole": _for_ppo(epochs=3, lr=3e-3, initial_log_std=-1.0),
+    "cartpole": _for_ppo(epochs=3, gamma=0.995, initial_log_std=0.0),
     # The ant's first 27 entries are its pose and velocity, and the other 84 are contact forces.
     "ant": _for_ppo(
         width_scale=0.5, lr=1e-3, gamma=0.98, gae_lambda=0.9, initial_log_std=-1.2, state_inputs=27
@@ -68,8 +72,8 @@ def presets(
     ppo = _PPO_SETTINGS.get(task, {})
     # The ODE can be solved in a step or two, so a short horizon loses little.
     quick = {**_QUICK, **frugal, **ppo, **({"gamma": 0.8} if task == "ode" else {})}
-    ppo_steps = _for_ppo(steps=_STANDARD_PPO_STEPS.get(task, 400_000))
-    standard = {"envs": _STEPS_PER_UPDATE, **frugal, **ppo, **ppo_steps}
+    ppo_schedule = _STANDARD_PPO_SCHEDULES.get(task, _for_ppo(steps=400_000))
+    standard = {"envs": _STEPS_PER_UPDATE, **frugal, **ppo, **ppo_schedule}
     return {
         "smoke": Preset(steps=64, seeds=1, evaluations=1, settings={**_SMOKE, **frugal}),
         "quick": Preset(

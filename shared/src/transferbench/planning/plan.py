@@ -14,6 +14,9 @@ from transferbench.planning.resources import Resources
 from transferbench.registry import Experiment, PresetName, Registry, Shelf, Suite, Variants
 from transferbench.storage.files import user_path
 
+_SCHEDULE = ("steps", "evaluations")
+"""The runner's options that `METHOD.KEY` can set for one method."""
+
 
 class TaskCache:
     """Recipes with equal task settings share one task, and so load its data once."""
@@ -80,7 +83,9 @@ def _unknown_method_setting(key: str, planners: list["_Planner"]) -> UsageError:
                     f"{name} is a setting of the task, which all methods share. "
                     f"Give it without {prefix + '.'!r}."
                 )
-            return unknown(f"setting of {method}", name, [*method_class.setting_names(), "steps"])
+            return unknown(
+                f"setting of {method}", name, [*method_class.setting_names(), *_SCHEDULE]
+            )
     running = ", ".join(method for planner in planners for method in planner.methods)
     return UsageError(f"{key} is for {prefix!r}, and the methods being run are {running}.")
 
@@ -121,8 +126,8 @@ class _Planner:
         """The methods that take `key`, by default among all of the suite's."""
 
         def takes(method: str, name: str | None) -> bool:
-            is_budget = name == "steps" and "." in key
-            return is_budget or name in self.shelf.methods[method].load().setting_names()
+            is_schedule = name in _SCHEDULE and "." in key
+            return is_schedule or name in self.shelf.methods[method].load().setting_names()
 
         names = {method: addressed(key, method) for method in among or self.shelf.methods}
         return [method for method, name in names.items() if name and takes(method, name)]
@@ -197,9 +202,11 @@ class _Planner:
         flags = {
             "precision": request.precision,
             **({"steps": request.steps} if request.steps else {}),
+            **({} if request.evaluations is None else {"evaluations": request.evaluations}),
         }
         options = merged(name, *map(per_method, layers), {**flags, **request.overrides, **point})
-        chosen = Request.from_values({key: options[key] for key in GRID_OPTIONS if key in options})
+        given = options.keys() & {*GRID_OPTIONS, *_SCHEDULE}
+        chosen = Request.from_values({key: options[key] for key in given})
         task = self.tasks.task(self.task_class, values)
         method = self.methods[name].from_values(self._guest_values(name, request.preset) | values)
         fingerprints = self.tasks.fingerprints(task)
@@ -222,7 +229,7 @@ class _Planner:
             "model": str(getattr(task, "model", "")),
             "preset": request.preset,
         }
-        evaluations = request.evaluations
+        evaluations = chosen.evaluations
         return Recipe(
             suite=self.suite,
             summary=experiment.summary,
