@@ -9,6 +9,8 @@ from nlp_ttt.methods.ttt import TTT
 from rl_adapter.methods.adapter import Adapter
 from rl_adapter.methods.inferred import MemoryAdapter
 from support import FIXTURES, run
+from transferbench import UsageError
+from transferbench.control import Part, composed
 from transferbench.storage.store import Store
 
 
@@ -23,9 +25,23 @@ class MoreTestSteps(TTT):
     test_steps: int = 2
 
 
-class OtherActor(MemoryAdapter):
-    def actor(self, *arguments):
-        raise RuntimeError("the subclass's actor was asked for")
+class OtherActor(Adapter):
+    def actor(self, task):
+        raise UsageError("the subclass's actor was asked for")
+
+
+@composed
+class WithOtherActor(MemoryAdapter):
+    told_method = Part(OtherActor)
+
+
+class WithMisplacedActor(MemoryAdapter):
+    actor = OtherActor.actor
+
+
+class WithOtherLearner(MemoryAdapter):
+    def learner(self, task, trainer, steps):
+        raise UsageError("the subclass's learner was asked for")
 
 
 def test_a_change_at_test_time_alone_still_shares_the_training():
@@ -48,11 +64,15 @@ def test_an_overridden_objective_is_the_one_that_is_trained(tmp_path):
     assert losses["doubled"] == pytest.approx(2 * losses["finetune"])
 
 
-def test_an_overridden_network_is_the_one_that_is_built(tmp_path, capsys):
-    def register(registry):
-        registry.add_method("rl", "other", OtherActor)
-
-    assert (
-        run(tmp_path, "--suite", "rl", "--seeds", 1, "--methods", "other", plugins=[register]) == 1
-    )
-    assert "the subclass's actor was asked for" in capsys.readouterr().out
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [
+        (WithOtherActor, "the subclass's actor was asked for"),
+        (WithOtherLearner, "the subclass's learner was asked for"),
+        (WithMisplacedActor, "defines `actor`, which only Adapter would use"),
+    ],
+)
+def test_no_override_of_an_inferring_method_is_silently_ignored(tmp_path, capsys, method, message):
+    plugins = [lambda registry: registry.add_method("rl", "other", method)]
+    assert run(tmp_path, "--suite", "rl", "--methods", "other", plugins=plugins) != 0
+    assert message in "".join(capsys.readouterr())

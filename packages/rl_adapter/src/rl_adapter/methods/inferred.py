@@ -20,7 +20,7 @@ from rl_adapter.collector import Collector
 from rl_adapter.dynamics import Scaler
 from rl_adapter.inference import ContextSource, GradientFit, Inference, RidgeRegression
 from rl_adapter.methods.adapter import Adapter
-from transferbench import Learner, Method, Trainer, Update, setting
+from transferbench import Learner, Method, Trainer, Update, UsageError, setting
 from transferbench.control import (
     Agent,
     ControlLearner,
@@ -58,7 +58,8 @@ class InferredContext(ControlMethod):
     most_stacked_seeds = 8
 
     def training(self) -> Method:
-        return self.told_method
+        """It shares its told method's model, unless a subclass builds another learner."""
+        return self.told_method if type(self).learner is InferredContext.learner else self
 
     def learner(self, task: ControlTask, trainer: Trainer, steps: int) -> Learner:
         return self.told_method.learner(task, trainer, steps)
@@ -69,6 +70,13 @@ class InferredContext(ControlMethod):
     def check(self, task: ControlTask) -> None:
         super().check(task)
         self.told_method.check(task)
+        misplaced = set(dir(type(self))) & set(dir(self.told_method))
+        for name in sorted(misplaced - {*dir(InferredContext), *self.setting_names()}):
+            kind = type(self.told_method).__name__
+            raise UsageError(
+                f"{type(self).__name__} defines `{name}`, which only {kind} would use. Define it "
+                f"in a subclass of {kind}, and name that in `told_method = Part(...)`."
+            )
 
     def fewest_steps(self, task: ControlTask) -> int:
         return self.told_method.fewest_steps(task)
