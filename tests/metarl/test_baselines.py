@@ -16,6 +16,9 @@ from meta_rl.trials import Sequences
 from sign import HiddenButton, HiddenSign
 from support import assert_close, resumed_history, train, trainer
 from transferbench import UsageError
+from transferbench.planning.plan import plan
+from transferbench.planning.request import Request
+from transferbench.registry import discover
 
 SMALL = {"hidden_size": 16, "trials": 64, "lr": 0.01}
 TINY = {"hidden_size": 8, "trials": 4, "epochs": 1}
@@ -31,7 +34,7 @@ def test_no_fixed_policy_earns_anything_under_a_hidden_sign():
 
 
 def test_rma_finds_the_sign_in_one_step_and_only_through_its_module():
-    adaptation = {"adaptation_lr": 0.003, "adaptation_share": 0.5, "adaptation_epochs": 8}
+    adaptation = {"adaptation_lr": 0.003, "adaptation_share": 0.5}
     learner, history = train(RMA(**SMALL, **adaptation, history_steps=4), HiddenSign(), 10_000)
     assert returns(history) == pytest.approx((2, 3), abs=0.3)
     torch.nn.init.zeros_(learner.module.head.weight)
@@ -152,6 +155,13 @@ def test_training_repeats_the_gradient_steps_that_the_player_took(task):
 def test_maml_refuses_short_rollouts():
     with pytest.raises(UsageError, match="whole trials"):
         MAML(rollout_steps=8).check(HiddenSign())
+
+
+def test_the_ants_short_rollouts_leave_maml_out():
+    methods = ("maml", "varibad")
+    request = Request(suite="metarl", experiment="ant-goal", preset="quick", methods=methods)
+    recipes = (run.recipe for run in plan(request, discover()))
+    assert {r.name: r.method.rollout_steps for r in recipes} == {"maml": None, "varibad": 32}
 
 
 @pytest.mark.parametrize(

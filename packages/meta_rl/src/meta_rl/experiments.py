@@ -22,7 +22,14 @@ _FRUGAL = {
 _BALANCING = {**_FRUGAL, "trials": 20, "gamma": 0.99, "returns": "episode"}
 # Whole trials give the ant too few updates. With more noise, acting would cost it more than staying
 # upright pays.
-_CRAWLING = {**_FRUGAL, "trials": 32, "rollout_steps": 32, "lr": 1e-3, "initial_log_std": -1.2}
+_CRAWLING = {
+    **_FRUGAL,
+    "trials": 32,
+    "rollout_steps": 32,
+    "maml.rollout_steps": None,  # It differentiates through whole trials.
+    "lr": 1e-3,
+    "initial_log_std": -1.2,
+}
 _SEARCHING = {
     "gamma": 0.97,
     "trials": 128,

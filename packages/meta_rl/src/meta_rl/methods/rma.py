@@ -69,7 +69,7 @@ class RMA(ControlMethod):
     history_steps: int = setting(50, at_least=1, at_most=1000, search=(10, 25, 50))
     adaptation_share: float = setting(0.25, above=0, below=1)
     adaptation_lr: float = setting(1e-3, above=0, search=Range(2e-4, 5e-3, log=True))
-    adaptation_epochs: int = setting(2, at_least=1, at_most=1000)
+    adaptation_epochs: int = setting(8, at_least=1, at_most=1000, search=(2, 8, 16))
 
     teacher = Part(Teacher)
     needs = Need.TRAINING_CONTEXT | Need.MEMORY
