@@ -4,8 +4,8 @@ from typing import Any
 
 from transferbench import Stage, Track
 
-_PPO = ("ppo", "ppo-concat", "ppo-adapter", "rl2", "rl2-stacked")
-_SAC = ("unaware", "concat", "adapter")
+_PPO = ("ppo", "ppo-concat", "ppo-adapter", "rl2", "rl2-stacked", "varibad")
+_SAC = ("unaware", "concat", "adapter", "dma-sh", "pearl")
 # A step costs SAC about a hundred times what it costs PPO, so it gets the `quick` preset's size.
 _NARROW_SAC = {
     "steps": 72_000,
@@ -36,7 +36,7 @@ TRACKS = (
             _small("rl", "pendulum"),
             _small("metarl", "point-goal"),
         ),
-        methods=(*_PPO, "ppo-cgate", "rl2-adapter", *_SAC),
+        methods=(*_PPO, "ppo-cgate", "rl2-adapter", "rma", "maml", *_SAC),
     ),
     Track(
         name="robots",
