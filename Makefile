@@ -7,16 +7,20 @@ INSTALL := $(PIP_INSTALL) --editable
 # These run on our Gymnasium and MuJoCo, but would have pip replace them with older ones.
 PINNING_OLD_VERSIONS := carl-bench metaworld
 
-.PHONY: bench test oldest
+.PHONY: bench test lint pytest oldest
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/run.py --suite $(SUITE) $(ARGS)
 
-test: .venv/installed-dev
+test: lint pytest
+
+lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+pytest: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # The smoke suites, with each dependency at the lower bound that pyproject.toml declares.
 oldest:

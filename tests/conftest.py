@@ -15,6 +15,13 @@ def empty_mirror(tmp_path_factory):
         yield
 
 
+def pytest_collection_modifyitems(items):
+    """Slow files come first, so that neither worker is left with one while the other is idle."""
+    slow = ("test_published_ids.py", "test_interruptions.py", "test_slurm.py", "test_sac.py")
+    slow += ("test_suite.py", "test_reference_losses.py", "test_examples.py")
+    items.sort(key=lambda item: item.path.name not in slow)
+
+
 def pytest_runtest_setup(item):
     torch.set_num_threads(1)
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
