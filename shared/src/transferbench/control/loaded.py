@@ -16,7 +16,7 @@ from transferbench.control.task import ControlTask, finite_numbers
 from transferbench.errors import UsageError
 from transferbench.registry import Plugin
 from transferbench.storage.saved import open_run
-from transferbench.storage.store import TEST_PHASE, without_test_phase
+from transferbench.storage.store import TEST_PHASE
 
 
 def load_agent(
@@ -33,8 +33,7 @@ def load_agent(
     run = open_run(folder, device, plugins)
     if not (isinstance(run.task, ControlTask) and isinstance(run.method, ControlMethod)):
         raise UsageError(f"{folder} is not a run of a control method, so it has no agent.")
-    learner = run.method.training().learner(run.task, run.trainer, run.steps)
-    learner.load_model_state(without_test_phase(run.state))
+    learner = run.trained_learner()
     if phase := run.method.test_phase(learner, run.trainer):
         learner, _ = phase
         learner.load_model_state(run.state[TEST_PHASE])

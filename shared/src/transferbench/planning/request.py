@@ -1,7 +1,7 @@
 """What the user asked `transferbench run` for."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -74,6 +74,11 @@ class Request(Settings):
                 raise UsageError(f"{key} is an option of the runner, and cannot be in a grid.")
         if self.launcher == "slurm":
             self._check_slurm()
+
+    def chosen(self, names: Iterable[str]) -> list[str]:
+        """Those of the options `names` that are not at their defaults."""
+        defaults = self.defaults()
+        return [name for name in names if getattr(self, name) != defaults[name]]
 
     def _check_slurm(self) -> None:
         # These go into a shell script, where a line break would begin a command.

@@ -32,9 +32,8 @@ def plan_sequels(
     folders: list[Path], request: Request, registry: Registry, trains: bool
 ) -> list[Run]:
     """A sequel for each run in or under `folders`. Unless it `trains`, it is only scored."""
-    for name in (*_INHERITED, *(() if trains else ("steps",))):
-        if getattr(request, name) != getattr(Request(), name):
-            raise UsageError(f"{name} cannot be set here: it is that of the finished run.")
+    if chosen := request.chosen(_INHERITED if trains else (*_INHERITED, "steps")):
+        raise UsageError(f"{chosen[0]} cannot be set here: it is that of the finished run.")
     tasks = TaskCache()
     runs: dict[tuple[tuple[str, ...], int], Run] = {}
     recipes: dict[tuple[str, ...], Recipe] = {}

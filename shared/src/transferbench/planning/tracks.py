@@ -15,9 +15,8 @@ _FIXED = ("suite", "experiment", "seeds", "first_seed", "grid")
 
 def plan_track(track: Track, request: Request, registry: Registry) -> list[Run]:
     """With the preset `smoke`, its tasks run at that size, to try a method out."""
-    for name in (*_FIXED, *(() if request.preset == "smoke" else ("preset",))):
-        if getattr(request, name) != getattr(Request(), name):
-            raise UsageError(f"a track fixes {name}. Leave it out, or run without --track.")
+    if chosen := request.chosen(_FIXED if request.preset == "smoke" else (*_FIXED, "preset")):
+        raise UsageError(f"a track fixes {chosen[0]}. Leave it out, or run without --track.")
     request, tasks = replace(request, methods=request.methods or track.methods), TaskCache()
     return [run for stage in track.stages for run in _runs(track, stage, request, registry, tasks)]
 

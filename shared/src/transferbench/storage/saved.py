@@ -20,6 +20,12 @@ class SavedRun(NamedTuple):
     steps: int
     state: dict[str, Any]
 
+    def trained_learner(self) -> Learner:
+        """As training left it, before any test phase."""
+        learner = self.method.training().learner(self.task, self.trainer, self.steps)
+        learner.load_model_state(without_test_phase(self.state))
+        return learner
+
 
 def finished_run(folder: Path | str) -> RunFolder:
     """The run in `folder`, which must be whole, done, and still have its model."""
@@ -47,10 +53,7 @@ def open_run(folder: Path | str, device: str, plugins: Iterable[Plugin]) -> Save
 def load_run(folder: Path | str, device: str = "cpu", plugins: Iterable[Plugin] = ()) -> Learner:
     """The trained learner of the run in `folder`. Its `evaluate` repeats the run's scores,
     as they were before any test-time training."""
-    run = open_run(folder, device, plugins)
-    learner = run.method.training().learner(run.task, run.trainer, run.steps)
-    learner.load_model_state(without_test_phase(run.state))
-    return learner
+    return open_run(folder, device, plugins).trained_learner()
 
 
 def render(folder: Path, out: Path, plugins: Iterable[Plugin]) -> None:
