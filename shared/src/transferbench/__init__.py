@@ -18,11 +18,12 @@ if TYPE_CHECKING:
     from transferbench.settings import Range, setting
     from transferbench.storage.checkpoint import load_checkpoint
     from transferbench.storage.saved import load_run
-    from transferbench.tracks import Stage, Track
+    from transferbench.tracks import Headroom, Stage, Track
     from transferbench.training.trainer import Trainer
 
 __all__ = [
     "Experiment",
+    "Headroom",
     "Learner",
     "Method",
     "Preset",
@@ -47,6 +48,7 @@ __all__ = [
 
 _HOMES = {
     "Experiment": "registry",
+    "Headroom": "tracks",
     "Learner": "interfaces",
     "Method": "interfaces",
     "Preset": "registry",

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from importlib.metadata import entry_points
 from itertools import permutations
 from pkgutil import resolve_name
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar, get_args
 
 from transferbench.errors import UsageError, unknown
 from transferbench.interfaces import Method, Task
@@ -17,6 +17,21 @@ PresetName = Literal["smoke", "quick", "standard", "paper"]
 Variants = Mapping[str, Mapping[str, Any]]
 Mechanism = Literal["conditioning", "memory", "gradients", "none", "reference", "undeclared"]
 """How a method adapts. A `reference` is given knowledge that the others must do without."""
+Sight = Literal[
+    "nothing",
+    "one example",
+    "its history",
+    "a stream",
+    "the whole set",
+    "source data",
+    "the true context",
+    "target labels",
+]
+"""What a method may learn of the shift from, beside the input that it acts on.
+
+`its history` is the earlier steps of a control trial. `one example`, `a stream` and `the whole set`
+are unlabelled target texts: the one to be answered, those up to it, and all of them.
+"""
 ENTRY_POINT_GROUP = "transferbench.plugins"
 ALL_SUITES = "all"
 _SUITE_PACKAGES = "transferbench.suite_packages"
@@ -109,6 +124,8 @@ class Entry(Generic[T]):
     mechanism: Mechanism = "undeclared"
     needs: str = ""
     extra_tests: tuple[str, ...] = ()
+    sees: tuple[Sight, ...] = ()
+    learner: str = ""
 
     def load(self) -> type[T]:
         return resolve_name(self.target) if isinstance(self.target, str) else self.target
@@ -215,12 +232,23 @@ class Registry:
         *,
         mechanism: Mechanism = "undeclared",
         needs: str = "",
+        sees: Sight | Iterable[Sight] = (),
+        learner: str = "",
     ) -> None:
-        """`needs` is what it uses at test time. A suite's first method is its baseline."""
+        """A suite's first method is its baseline. No keyword is part of a run's identity.
+
+        `needs` says in free words what it uses at test time. A leaderboard ranks it among the
+        methods with the same `sees`, and takes its gain within its `learner`, such as "SAC".
+        """
+        sights = (sees,) if isinstance(sees, str) else tuple(sees)
+        for sight in sights:
+            if sight not in get_args(Sight):
+                raise unknown("value of sees:", sight, get_args(Sight))
         shelf = self.shelf(suite)
         if name in shelf.methods.replaceable:
             shelf.drop_preset_settings(name)
-        shelf.methods.add(name, Entry(method, summary, (), mechanism, needs))
+        entry = Entry(method, summary, (), mechanism, needs, sees=sights, learner=learner)
+        shelf.methods.add(name, entry)
 
     def add_experiment(self, suite: str, experiment: Experiment) -> None:
         self.shelf(suite).experiments.add(experiment.name, experiment)

@@ -9,20 +9,33 @@ from typing import Any
 class Stage:
     """One variant of an experiment, at its `standard` preset and under `settings`.
 
-    A method may spend fewer than `steps`, by its `METHOD.steps`, and never more.
+    A method may spend fewer than `steps`, by its `METHOD.steps`, and never more. The stages of
+    one `group` have a leaderboard of their own, for a track in which no method suits every task.
     """
 
     suite: str
     experiment: str
     steps: int
     settings: Mapping[str, Any] = field(default_factory=dict)
+    group: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Headroom:
+    """Two methods on one learner. What `told` scores above `unaware` is there to be won.
+
+    A leaderboard also takes `unaware` as the baseline of that learner's other methods.
+    """
+
+    told: str
+    unaware: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Track:
     """Any change to its tasks, budgets or seeds makes a new `version`, with rows of its own.
 
-    `methods` are those that run when the user names none.
+    `methods` are those that run when the user names none. No two `stages` have one experiment.
     """
 
     name: str
@@ -31,6 +44,7 @@ class Track:
     seeds: int
     stages: tuple[Stage, ...]
     methods: tuple[str, ...]
+    headroom: tuple[Headroom, ...] = ()
 
     @property
     def label(self) -> str:

@@ -4,7 +4,7 @@ from meta_rl import meta_world_experiments
 from meta_rl.experiments import EXPERIMENTS, GUEST_SETTINGS
 from meta_rl.tracks import TRACKS
 from transferbench import Registry, Scale, Suite
-from transferbench.registry import Mechanism
+from transferbench.registry import Mechanism, Sight
 
 # A margin is about a twentieth of the scale, as on every control task.
 _RUNNING = Scale("return", 0, 2000, "standing still, and a steady 10 m/s at no cost", margin=100)
@@ -69,6 +69,8 @@ _METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
         "policy-gradient steps from weights that are trained for them",
     ),
 }
+# Every other method adapts from its history.
+_SEES: dict[str, Sight] = {"ppo": "nothing", "oracle": "the true context"}
 # The first of these that a task reports leads its tables.
 _METRICS = (
     *("success", "return", "return_episode_1", "distance", "goal_distance", "falls"),
@@ -101,7 +103,16 @@ def register(registry: Registry) -> None:
         registry.add_task("metarl", name, path, scales=scales, extra_tests=["schedules"])
     for name, (target, mechanism, needs, summary) in _METHODS.items():
         path = f"meta_rl.methods.{target}"
-        registry.add_method("metarl", name, path, summary, mechanism=mechanism, needs=needs)
+        registry.add_method(
+            "metarl",
+            name,
+            path,
+            summary,
+            mechanism=mechanism,
+            needs=needs,
+            sees=_SEES.get(name, "its history"),
+            learner="recurrent PPO",
+        )
     for experiment in (*EXPERIMENTS, *meta_world_experiments.EXPERIMENTS):
         registry.add_experiment("metarl", experiment)
     for track in TRACKS:

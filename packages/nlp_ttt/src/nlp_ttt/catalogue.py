@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 
 from nlp_ttt.experiments import EXPERIMENTS, SAMPLE
 from transferbench import Registry, Scale, Suite
-from transferbench.registry import Command, Mechanism
+from transferbench.registry import Command, Mechanism, Sight
 
 # A margin is one point: about the sampling error of a score on a thousand test examples.
 _POINT = 0.01
@@ -77,6 +77,14 @@ _METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
         "nothing",
         "a Decision Adapter in the task head, driven by the input's mean embedding",
     ),
+}
+# What each method may see of the target at its default settings.
+_SEES: dict[str, Sight | tuple[Sight, ...]] = {
+    **dict.fromkeys(("finetune", "source", "joint", "aligned", "meta"), "nothing"),
+    **dict.fromkeys(("ttt", "joint-ttt", "aligned-ttt", "meta-ttt"), "one example"),
+    **dict.fromkeys(("agreement", "averaged", "adapter"), "one example"),
+    "tent": "a stream",
+    "domain-tuned": ("the whole set", "source data"),
 }
 _METRICS = (
     *("pearson", "spearman", "typed_f1", "f1", "exact_match", "precision", "recall"),
@@ -154,7 +162,8 @@ def register(registry: Registry) -> None:
         registry.add_task("nlp", name, f"nlp_ttt.tasks.{target}", scales=scales)
     for name, (target, mechanism, needs, summary) in _METHODS.items():
         path = f"nlp_ttt.methods.{target}"
-        registry.add_method("nlp", name, path, summary, mechanism=mechanism, needs=needs)
+        sees = _SEES[name]
+        registry.add_method("nlp", name, path, summary, mechanism=mechanism, needs=needs, sees=sees)
     for experiment in EXPERIMENTS:
         registry.add_experiment("nlp", experiment)
     registry.add_command("inspect", _INSPECT)

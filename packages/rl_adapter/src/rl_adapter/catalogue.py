@@ -4,7 +4,7 @@ from rl_adapter import gymnasium_experiments
 from rl_adapter.experiments import EXPERIMENTS
 from rl_adapter.presets import GUEST_SETTINGS
 from transferbench import Registry, Scale, Suite
-from transferbench.registry import Mechanism
+from transferbench.registry import Mechanism, Sight
 
 # A margin is a twentieth of the scale, as Gymnasium counts 475 of CartPole's 500 steps as solved.
 _TASKS: dict[str, tuple[str, *tuple[Scale, ...]]] = {
@@ -65,6 +65,12 @@ _METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
     ),
     "pearl": ("pearl:PEARL", "memory", "rewards", "acts on draws from a posterior over tasks"),
 }
+_SEES: dict[Mechanism, Sight] = {
+    "none": "nothing",
+    "conditioning": "the true context",
+    "memory": "its history",
+    "gradients": "its history",
+}
 # A plugin may take any other name, so this list never grows.
 _RESERVED = {
     *("ode", "cartpole", "ant", "goal-world", "unaware", "concat", "cgate", "flap", "adapter"),
@@ -92,6 +98,15 @@ def register(registry: Registry) -> None:
         registry.add_task("rl", name, path, scales=scales, extra_tests=["extra_test_noise"])
     for name, (target, mechanism, needs, summary) in _METHODS.items():
         path = f"rl_adapter.methods.{target}"
-        registry.add_method("rl", name, path, summary, mechanism=mechanism, needs=needs)
+        registry.add_method(
+            "rl",
+            name,
+            path,
+            summary,
+            mechanism=mechanism,
+            needs=needs,
+            sees=_SEES[mechanism],
+            learner="PPO" if name.startswith("ppo-") else "SAC",
+        )
     for experiment in (*EXPERIMENTS, *gymnasium_experiments.EXPERIMENTS):
         registry.add_experiment("rl", experiment)
