@@ -78,7 +78,7 @@ def test_published_runs_replace_their_namesakes_and_keep_other_seeds(tmp_path):
 
 
 def test_an_edited_figure_is_noticed(published):
-    page = (ROOT / "docs" / "rl.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "rl-results.md").read_text(encoding="utf-8")
     edited = re.sub(r"(?m)(^\| adapter \|.*?)±", r"\g<1>9 ±", page)
     assert edited != page == PUBLISH["with_tables"](edited, published)
 
