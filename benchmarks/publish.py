@@ -5,7 +5,8 @@
 That is each claim's verdict and figures in `claims.yaml`, the docs' tables, and the README's
 figure. Runs replace the rows of the same experiment, preset, method, variant and model, except for
 other seeds of the same configuration. Of a run's earlier evaluations, only the main metric's
-learning curves are kept. In a page, a table stands between `<!-- end -->` and one of these:
+learning curves are kept, and of a track's many runs not even those. In a page, a table stands
+between one of these and `<!-- end -->`:
 
     <!-- results PRESET EXPERIMENT[,EXPERIMENT] METRIC:SPLIT... [verdict] -->
     <!-- claims SUITE -->
@@ -20,7 +21,7 @@ import sys
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import yaml
 
@@ -31,7 +32,7 @@ from transferbench.compare.formats import Cell, Table, as_markdown
 from transferbench.compare.inputs import read_inputs
 from transferbench.errors import UsageError
 from transferbench.planning.identity import write_identities
-from transferbench.registry import discover
+from transferbench.registry import PresetName, discover
 from transferbench.report.labels import placed
 from transferbench.report.results import Result, identities_of, write_csv
 from transferbench.report.sources import read_rows
@@ -88,10 +89,12 @@ def thinned(result: Result) -> Result:
     last = max((record["step"] for record in result.records), default=0)
     reported = {record["metric"] for record in result.records}
     main = [metric for metric in result.config["report"]["metrics"] if metric in reported][:1]
+    is_of_track = result.config["preset"] not in get_args(PresetName)
+    curves = set() if is_of_track else {(metric, split) for metric in main for split in MAIN_SPLITS}
     kept = [
         record
         for record in result.records
-        if record["step"] == last or (record["metric"] in main and record["split"] in MAIN_SPLITS)
+        if record["step"] == last or (record["metric"], record["split"]) in curves
     ]
     return replace(result, records=kept)
 

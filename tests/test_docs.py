@@ -47,7 +47,8 @@ def test_pairing_takes_the_spread_between_models_out_of_ttts_gain(published):
 
 
 def test_the_cheetahs_velocities_count_once_and_its_methods_meet_there(published):
-    broad, narrow = (ranking for ranking in published.rankings if ranking.pool.suite == "metarl")
+    pool = ("metarl", "standard", "")
+    broad, narrow = (ranking for ranking in published.rankings if ranking.pool == pool)
     tasks = [baseline.series.config["task"] for baseline in broad.baselines]
     assert tasks.count("cheetah-velocity") == 1
     assert "rl2-adapter" not in broad.entrants
@@ -83,14 +84,30 @@ def test_an_edited_figure_is_noticed(published):
     assert edited != page == PUBLISH["with_tables"](edited, published)
 
 
-def test_thinning_keeps_final_scores_and_the_main_curves():
+@pytest.mark.parametrize(("preset", "kept"), [("standard", [0, 3, 4, 5]), ("mine-v1", [3, 4, 5])])
+def test_thinning_keeps_final_scores_and_outside_tracks_the_main_curves(preset, kept):
     names = [("source", "aer"), ("source", "distance"), ("interpolation", "aer")]
     records = [{"step": n, "split": split, "metric": m} for n in (0, 9) for split, m in names]
-    result = Result(None, {"report": {"metrics": ("aer", "distance")}}, "done", None, records)
-    assert PUBLISH["thinned"](result).records == [records[0], *records[3:]]
+    config = {"preset": preset, "report": {"metrics": ("aer", "distance")}}
+    result = Result(None, config, "done", None, records)
+    assert PUBLISH["thinned"](result).records == [records[index] for index in kept]
+
+
+def anchors(path):
+    """As GitHub derives them from the headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", path.read_text(encoding="utf-8"))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @PAGES
 def test_links_lead_somewhere(path):
-    for target in re.findall(r"\]\(([^)#]+)", path.read_text(encoding="utf-8")):
-        assert (path.parent / target).exists()
+    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", path.read_text(encoding="utf-8")):
+        target = path.parent / name if name else path
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def test_the_readme_leads_to_every_page():
+    readme, *pages = PUBLISH["PAGES"]
+    linked = re.findall(r"\]\(docs/([\w-]+\.md)", readme.read_text(encoding="utf-8"))
+    assert set(linked) == {page.name for page in pages}
