@@ -5,15 +5,17 @@ import numpy as np
 import pytest
 import torch
 
-from checkpoints import real_steps
+from checkpoints import Given, checkpoint, real_steps
 from nlp_ttt.adaptation.adapters import Choice, LowRankAdapter, PlainAdapter
 from nlp_ttt.adaptation.retrieval import Retriever
 from nlp_ttt.diagnosis import MASKINGS, PROBE_STEP_SIZE, examine
 from nlp_ttt.methods.finetune import FineTune
+from nlp_ttt.methods.source import Source
 from nlp_ttt.methods.tent import Tent
 from nlp_ttt.methods.ttt import TTT
 from nlp_ttt.task import Split
 from support import DEVICES, assert_close, fit, resumed_history, train, trainer
+from transferbench.storage.store import Store
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -33,7 +35,7 @@ def test_low_rank_steps_equal_real_ones(models, toy_tasks, family, method, kind,
     )
     model, sizes = tuner.model, (0.01, 0.05)
     adapter = LowRankAdapter(method, model, tuner.inputs["train"])
-    groups = adapter._groups([*tuner.inputs["source"][:2], *tuner.inputs["shifted"][:2]])
+    groups = adapter.groups([*tuner.inputs["source"][:2], *tuner.inputs["shifted"][:2]])
     before = copy.deepcopy(model.network.state_dict())
     fast = adapter.logits(groups, sizes)
     assert_close(model.network.state_dict(), before, tolerance=0)
@@ -189,15 +191,95 @@ def test_the_stream_resumes_exactly(tuner, tmp_path, method, at, monkeypatch):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_bf16_adapts_as_fp32_does(task, device):
-    def logits(precision):
+@pytest.mark.parametrize("method", [TTT(test_steps=2, maskings=2), TTT(arrival=7, maskings=1)])
+def test_bf16_moves_predictions_as_fp32_does_down_to_the_smallest_step(task, method, device):
+    def changes(precision):
         tuner = method.learner(task, trainer(precision=precision, device=device), 1)
-        groups = [[tokens] for tokens in tuner.inputs["source"]]
-        return map(torch.cat, LowRankAdapter(method, tuner.model, []).logits(groups, (0, 0.05)))
+        adapter, inputs = method.adapter(tuner.model, []), tuner.inputs["source"]
+        before, *after = (
+            np.array([answer.prediction for answer in adapter.answer(inputs, Choice(size))])
+            for size in (0, 1e-5, 1e-2)
+        )
+        return after - before
 
-    method = TTT(test_steps=2)
-    (unadapted, exact), (_, rounded) = logits("fp32"), logits("bf16")
-    assert (rounded - exact).abs().mean() < 0.2 * (unadapted - exact).abs().mean()
+    for exact, rounded in zip(changes("fp32"), changes("bf16"), strict=True):
+        # They must differ a little, since the gradient is still taken in bf16.
+        assert 0 < np.linalg.norm(rounded - exact) < 0.1 * np.linalg.norm(exact)
+
+
+def test_rounding_to_bf16_is_never_counted_as_a_gain(task):
+    tuner = train(FineTune(diagnosed=0), task, 1, precision="bf16")[0]
+    rows, _ = adapt(TTT(step_sizes=(0,), maskings=1), tuner)
+    after, before = ([row[key] for row in rows] for key in ("prediction", "unadapted_prediction"))
+    assert after == pytest.approx(before, abs=1e-5)
+    assert before[:14] != pytest.approx(tuner.predictions["source"], abs=1e-5)
+
+
+def test_only_bf16_runs_of_the_release_are_out_of_date(run_nlp, tmp_path):
+    options = ("--methods", "finetune,ttt", "--seeds", 1, "--steps", 1, "--set", "diagnosed=0")
+    assert run_nlp(*options, "--grid", "precision=fp32,bf16") == 0
+    configs = (folder.config() for folder in Store(tmp_path / "out").folders())
+    versions = {(c["method"], c["precision"]): c["versions"] for c in configs}
+    assert versions.pop(("ttt", "bf16")) == {"method": 2}
+    assert list(versions.values()) == [{}] * 3
+
+
+def finished_stream(method, tuner):
+    stream, steps = method.test_phase(tuner, trainer())
+    return stream, fit(trainer(), stream, steps, evaluations=0).final_scores()
+
+
+@pytest.mark.parametrize("arrival", [1, 7])
+def test_a_sweep_records_each_step_sizes_gain_and_chooses_nothing(tuner, arrival):
+    method = TTT(arrival=arrival, maskings=1, step_sizes=(0, 0.001, 0.03))
+    stream, scores = finished_stream(replace(method, sweep_test_sets=True), tuner)
+    usual, usual_scores = finished_stream(method, tuner)
+    assert scores == usual_scores
+    assert "gain_at_0.03" not in usual.diagnostics(0)["shifted"]
+    assert usual.diagnostics(0)["validation"] == stream.diagnostics(0)["validation"]
+    alone = [finished_stream(replace(method, step_sizes=(s,)), tuner)[0] for s in (0.001, 0.03)]
+    gains = [one.diagnostics(0)["shifted"]["gain"] for one in alone]
+    found = stream.diagnostics(0)["shifted"]
+    assert [found["gain_at_0.001"], found["gain_at_0.03"]] == pytest.approx(gains, abs=1e-6)
+    plot = stream.outputs(0)["plots"][-1]
+    assert (plot["heading"], plot["title"]) == ("Gain against step size", "shifted")
+    assert plot["x"][1] == pytest.approx([-3, -1.52288])
+    assert plot["y"][1] == pytest.approx(gains, abs=1e-5)
+
+
+def real_cosine(first, second, weights):
+    gradients = (torch.autograd.grad(loss, weights) for loss in (first, second))
+    vectors = (torch.cat([part.flatten() for part in gradient]) for gradient in gradients)
+    return torch.cosine_similarity(*vectors, dim=0).item()
+
+
+@pytest.mark.parametrize(
+    "method", [TTT(maskings=2, retrieval="random"), Tent(arrival=1), Tent(arrival=10)]
+)
+def test_the_step_cosine_is_that_of_the_methods_real_gradients(toy_tasks, method):
+    tuner = train(FineTune(), toy_tasks["classification"], 2)[0]
+    stream, _ = finished_stream(replace(method, step_sizes=(0.01,)), tuner)
+    model, inputs, labels = tuner.model, tuner.inputs["shifted"], tuner.data.splits["shifted"][1]
+    weights, cosines = model.network.shared_parameters(method.weights == "norms"), []
+    for start in range(0, 10, method.arrival):
+        unit = slice(start, start + method.arrival)
+        groups, rngs = stream.adapter.groups(inputs[unit]), model.rngs(inputs[unit])
+        step = method.test_losses(model, groups, rngs).mean()
+        cosines.append(real_cosine(step, model.task_loss(inputs[unit], labels[unit]), weights))
+    found = stream.diagnostics(0)["shifted"]["step_cosine"]
+    assert found == pytest.approx(np.mean(cosines), abs=1e-4)
+
+
+def test_a_language_models_step_is_compared_with_the_next_texts_gradient(tmp_path):
+    examples = [(("anna met paris",), None), (("the pool is open",), None)]
+    task = Given(model=checkpoint(tmp_path, "gpt2", "CausalLM"), examples={"shifted": examples})
+    learner = train(Source(), task, 0)[0]
+    stream, _ = finished_stream(TTT(reset=False), learner)
+    model, inputs = learner.model, learner.inputs["shifted"]
+    losses = (model.self_supervised_losses([[tokens]], []).sum() for tokens in inputs)
+    expected = real_cosine(*losses, model.network.shared_parameters())
+    assert stream.diagnostics(0)["shifted"]["step_cosine"] == pytest.approx(expected, abs=1e-4)
+    assert expected < 0.9
 
 
 @pytest.mark.parametrize("family", ["bert", "distilbert", "roberta"])

@@ -19,7 +19,7 @@ Scores = dict[str, dict[str, float]]
 
 _NO_PART_OF_TRAINING = (
     *("budget_for", "check", "fewest_steps", "memory_bytes", "needs", "search_space"),
-    *("test_phase", "training", "version"),
+    *("test_phase", "training", "version", "version_in"),
 )
 
 
@@ -127,6 +127,10 @@ class Method(Settings, ABC):
     @abstractmethod
     def learner(self, task: Any, trainer: Trainer, steps: int) -> Learner:
         """Build the learner for `trainer.seeds`, which will be trained for `steps`."""
+
+    def version_in(self, precision: str) -> int:
+        """Its `version` in runs of that precision, for a change that spares the other precision."""
+        return self.version
 
     def check(self, task: Any) -> None:
         """Raise `UsageError` if these settings cannot work on `task`."""

@@ -89,7 +89,7 @@ _SEES: dict[str, Sight | tuple[Sight, ...]] = {
 _METRICS = (
     *("pearson", "spearman", "typed_f1", "f1", "exact_match", "precision", "recall"),
     *("accuracy", "mean_recall", "macro_f1", "mcc", "bits_per_byte"),
-    *("gain", "calibration_error", "cosine", "truncated"),
+    *("gain", "calibration_error", "cosine", "step_cosine", "truncated"),
 )
 
 

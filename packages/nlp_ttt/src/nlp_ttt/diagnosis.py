@@ -1,18 +1,19 @@
 """Why a test-time step should help or hurt. This reads true labels, and steers nothing.
 
-A step of size η changes an example's task loss by about −η·g_task·g_mlm, so a positive cosine
-between the two gradients predicts a gain.
+A step of size η changes an example's task loss by about −η·g_task·g_step, so a positive cosine
+between the two gradients predicts a gain. `Diagnosis` takes it for the MLM loss of any trained
+model, and `step_cosine` for whatever loss a test-time method steps on.
 """
 
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import starmap
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
@@ -27,6 +28,10 @@ from transferbench.interfaces import Scores
 MASKINGS = 2
 PROBE_STEP_SIZE = 1e-4
 
+Groups = Sequence[Sequence[Tokens]]
+Losses = Callable[[TextModel, Groups, Sequence[Generator]], Tensor]
+"""A self-supervised objective, in the form of `StepRule.test_losses`."""
+
 
 class Diagnosis:
     """Of up to `size` examples of each test split. Create it before training, and read it after.
@@ -37,7 +42,7 @@ class Diagnosis:
     def __init__(
         self, model: TextModel, data: Data, inputs: Mapping[str, list[Tokens]], size: int
     ) -> None:
-        self._model = model
+        self._model, self.size = model, size
         size = 0 if model.network.language is None else size
         self._indices = {
             name: hold_out(range(len(inputs[name])), size)[1] for name in data.tested if size
@@ -119,17 +124,8 @@ def examine(model: TextModel, inputs: Sequence[Tokens], labels: Sequence[Any]) -
         PerExample(model.network, len(inputs)),
         [[tokens] * MASKINGS for tokens in inputs],
     )
-    exact = replace(model, autocast=nullcontext)  # The probe's effect is below bf16's resolution.
-
-    def task_losses() -> Tensor:
-        examples = zip(exact.logits(inputs), inputs, labels, strict=True)
-        return torch.stack(
-            [
-                model.problem.losses([logits], [tokens], [label]).mean()
-                for logits, tokens, label in examples
-            ]
-        )
-
+    exact = model.in_fp32()
+    task_losses = partial(_task_losses, exact, inputs, labels)
     with copies.stepped({}, 0):
         language = copies.gradient(partial(exact.mlm_losses, groups, model.rngs(inputs)))
         task = copies.gradient(task_losses)
@@ -143,7 +139,7 @@ def examine(model: TextModel, inputs: Sequence[Tokens], labels: Sequence[Any]) -
 @torch.no_grad()
 def examine_plainly(model: TextModel, inputs: Sequence[Tokens], labels: Sequence[Any]) -> Tensor:
     """The same as `examine`, from whole gradients and a real step, one example at a time."""
-    network, exact = model.network.eval(), replace(model, autocast=nullcontext)
+    network, exact = model.network.eval(), model.in_fp32()
     weights = network.shared_parameters()
     tables = {layer.weight for layer in network.modules() if isinstance(layer, nn.Embedding)}
     counted = weights[0].new_tensor([[1, weight not in tables] for weight in weights])
@@ -157,8 +153,7 @@ def examine_plainly(model: TextModel, inputs: Sequence[Tokens], labels: Sequence
                 for loss in (before, masked)
             )
         across, *squares = (
-            torch.stack([a.flatten().dot(b.flatten()) for a, b in zip(*pair, strict=True)])
-            @ counted
+            _layer_products(*pair) @ counted
             for pair in ((task, language), (task, task), (language, language))
         )
         try:
@@ -168,6 +163,104 @@ def examine_plainly(model: TextModel, inputs: Sequence[Tokens], labels: Sequence
             torch._foreach_copy_(weights, original)
         columns.append(torch.cat([_cosines(across, *squares), change[None]]))
     return torch.stack(columns, dim=1)
+
+
+def step_cosine(
+    model: TextModel,
+    losses: Losses,
+    inputs: Sequence[Tokens],
+    labels: Sequence[Any],
+    *,
+    size: int,
+    arrival: int = 1,
+    norms_only: bool = False,
+    rows: int = 1,
+    grouped: Callable[[Sequence[Tokens]], Groups] | None = None,
+) -> dict[str, float]:
+    """The mean cosine between the gradient of a step on `losses`, and the task's gradient on the
+    examples that are answered after that step. Nothing, if no cosine is defined.
+
+    It reads up to `size` examples, in random order. They step `arrival` at a time, always from
+    the unadapted weights. A language model has been scored on a text before it steps on it, so
+    there the task's gradient is that of the next arrival. `grouped` puts each input before its
+    neighbours, and `rows` is how many rows `losses` makes of such a group.
+    """
+    model.network.eval()
+    chosen = np.random.default_rng(0).permutation(len(inputs))[:size].tolist()
+    texts = [inputs[index] for index in chosen]
+    groups = grouped(texts) if grouped else [[tokens] for tokens in texts]
+    pair = _LossPair(model.in_fp32(), losses, groups, [labels[i] for i in chosen], norms_only, rows)
+    is_separate = arrival == 1 and not model.problem.is_causal
+    if chosen and is_separate and has_low_rank_steps(model.network, norms_only):
+        cosines = pair.low_rank_cosines()
+    else:
+        cosines = pair.plain_cosines(arrival)
+    defined = [cosine for cosine in cosines if not np.isnan(cosine)]
+    return {"step_cosine": float(np.mean(defined))} if defined else {}
+
+
+@dataclass(frozen=True)
+class _LossPair:
+    """A self-supervised loss and the task's, on examples that are given by their places."""
+
+    model: TextModel
+    losses: Losses
+    groups: Groups
+    labels: Sequence[Any]
+    norms_only: bool
+    rows: int
+
+    def low_rank_cosines(self) -> Iterator[float]:
+        for batch in group_batches(self.groups, self.rows + 1):
+            copies = PerExample(self.model.network, len(batch), self.norms_only)
+            with copies.stepped({}, 0):
+                step = copies.gradient(partial(self._step_losses, batch))
+                task = copies.gradient(partial(self._task_losses, batch))
+            with torch.no_grad():
+                products = starmap(copies.dot, ((task, step), (task, task), (step, step)))
+                cosines = _cosines(*products)[0].tolist()
+            yield from cosines
+
+    def plain_cosines(self, arrival: int) -> Iterator[float]:
+        places = range(len(self.groups))
+        units = [places[start : start + arrival] for start in places[::arrival]]
+        pairs = pairwise(units) if self.model.problem.is_causal else zip(units, units, strict=True)
+        for stepped_on, answered in pairs:
+            step = self._gradient(self._step_losses, stepped_on)
+            task = self._gradient(self._task_losses, answered)
+            products = starmap(_layer_products, ((task, step), (task, task), (step, step)))
+            yield _cosines(*(by_layer.sum() for by_layer in products)).item()
+
+    def _step_losses(self, places: list[int]) -> Tensor:
+        groups = [self.groups[place] for place in places]
+        return self.losses(self.model, groups, self.model.rngs([group[0] for group in groups]))
+
+    def _task_losses(self, places: list[int]) -> Tensor:
+        inputs = [self.groups[place][0] for place in places]
+        return _task_losses(self.model, inputs, [self.labels[place] for place in places])
+
+    @torch.enable_grad()
+    def _gradient(self, losses: Callable[[list[int]], Tensor], unit: range) -> list[Tensor]:
+        weights = self.model.network.shared_parameters(self.norms_only)
+        total = list(map(torch.zeros_like, weights))
+        for batch in group_batches([self.groups[place] for place in unit], self.rows):
+            loss = losses([unit[place] for place in batch]).sum()
+            torch._foreach_add_(total, torch.autograd.grad(loss, weights, materialize_grads=True))
+        return total
+
+
+def _task_losses(model: TextModel, inputs: Sequence[Tokens], labels: Sequence[Any]) -> Tensor:
+    examples = zip(model.logits(inputs), inputs, labels, strict=True)
+    return torch.stack(
+        [
+            model.problem.losses([logits], [tokens], [label]).mean()
+            for logits, tokens, label in examples
+        ]
+    )
+
+
+def _layer_products(first: Sequence[Tensor], second: Sequence[Tensor]) -> Tensor:
+    return torch.stack([a.flatten().dot(b.flatten()) for a, b in zip(first, second, strict=True)])
 
 
 def _cosines(products: Tensor, first_squares: Tensor, second_squares: Tensor) -> Tensor:

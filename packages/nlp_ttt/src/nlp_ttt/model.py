@@ -1,8 +1,8 @@
 """A network with its tokenizer and its problem: what training and adaptation work on."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -39,6 +39,20 @@ class TextModel:
     ) -> "TextModel":
         tokenizer = task.tokenizer(problem, trainer.device)
         return cls(trainer.place(network), tokenizer, problem, trainer.autocast, trainer.seeds[0])
+
+    @property
+    def rounds(self) -> bool:
+        """Whether its passes run in bf16."""
+        with self.autocast():
+            return torch.is_autocast_enabled(self.network.encoder.device.type)
+
+    def in_fp32(self) -> "TextModel":
+        """The same network, never rounded to bf16.
+
+        A small step moves the logits less than bf16's rounding does. So the step's gradient may
+        be taken in bf16, but whatever measures its effect must not be.
+        """
+        return replace(self, autocast=nullcontext)
 
     def logits(self, inputs: Sequence[Tokens]) -> list[Tensor]:
         """For each input, `[rows, outputs]`, as `problems` describes them."""

@@ -54,7 +54,7 @@ class Recipe:
             precision=self.precision,
             device=self.device.partition(":")[0],
             processes=self.processes,
-            versions=_versions(self.task, self.method),
+            versions=_versions(self.task, self.method, self.precision),
             parent=self.parent_id,
         )
 
@@ -95,17 +95,18 @@ def training_identity(identity: Identity, method: Method) -> Identity:
     )
 
 
-def _versions(task: Task, method: Method) -> dict[str, Any]:
+def _versions(task: Task, method: Method, precision: str) -> dict[str, Any]:
     """Those that are not 1. A class that has a setting called `version` declares none."""
     training = method.training()
     parts: dict[str, Task | Method] = {"task": task, "method": method}
     if type(training) is not type(method):
         parts["training"] = training
-    versions: dict[str, Any] = {
-        name: part.version
+    declared = {
+        name: part.version_in(precision) if isinstance(part, Method) else part.version
         for name, part in parts.items()
-        if "version" not in part.setting_names() and part.version != 1
+        if "version" not in part.setting_names()
     }
+    versions: dict[str, Any] = {name: number for name, number in declared.items() if number != 1}
     # Format 1 trained such a subclass as its base, ignoring its overrides. Marking it keeps those
     # runs from being taken for its own.
     if training is method and type(method).training is not Method.training:

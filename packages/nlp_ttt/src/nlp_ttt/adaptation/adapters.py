@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -35,10 +35,15 @@ class Choice(NamedTuple):
 
 
 class Adapter(ABC):
-    """`source` is the training texts, for retrieval."""
+    """It takes gradients in the precision of `model`, and answers in fp32.
+
+    `source` is the training texts, for retrieval.
+    """
+
+    takes_gradients: ClassVar[bool] = True
 
     def __init__(self, method: StepRule, model: TextModel, source: Sequence[Tokens]) -> None:
-        self.method, self.model = method, model
+        self.method, self.model, self._autocast = method, model.in_fp32(), model.autocast
         self._retriever = None
         if method.retrieval != "none":
             self._retriever = Retriever(method.retrieval, method.neighbours, model, source)
@@ -47,7 +52,13 @@ class Adapter(ABC):
     def answer(self, inputs: Sequence[Tokens], choice: Choice) -> list[Answer]:
         """Predictions for `inputs`, which arrive in this order."""
 
-    def _groups(self, inputs: Sequence[Tokens]) -> list[list[Tokens]]:
+    def _step_losses(
+        self, model: TextModel, groups: list[list[Tokens]], rngs: Sequence[Any]
+    ) -> Tensor:
+        return self.method.test_losses(replace(model, autocast=self._autocast), groups, rngs)
+
+    def groups(self, inputs: Sequence[Tokens]) -> list[list[Tokens]]:
+        """What is stepped on for each input: itself, and then its retrieved neighbours."""
         retriever = self._retriever
         return [[tokens, *(retriever.neighbours(tokens) if retriever else ())] for tokens in inputs]
 
@@ -89,7 +100,7 @@ class LowRankAdapter(Adapter):
         for index, answer in zip(left, model.answers([inputs[i] for i in left]), strict=True):
             found[index, None] = answer
         chosen = [index for index, gate in gates if any(gate)]
-        groups = self._groups([inputs[index] for index in chosen])
+        groups = self.groups([inputs[index] for index in chosen])
         for batch in self._batches(groups, self.method.test_steps):
             by_size = self.logits([groups[place] for place in batch], sizes)
             for size, logits in zip(sizes, by_size, strict=True):
@@ -111,7 +122,7 @@ class LowRankAdapter(Adapter):
         def descend(gradient: Gradient, size: float, rngs: Any, steps: int) -> Gradient:
             for _ in range(steps):
                 with copies.stepped(gradient, size):
-                    new = copies.gradient(partial(method.test_losses, model, groups, rngs))
+                    new = copies.gradient(partial(self._step_losses, model, groups, rngs))
                 gradient = added(gradient, new)
             return gradient
 
@@ -128,7 +139,7 @@ class LowRankAdapter(Adapter):
 class PlainAdapter(Adapter):
     def __init__(self, method: StepRule, model: TextModel, source: Sequence[Tokens]) -> None:
         super().__init__(method, model, source)
-        self.moving = replace(model, network=copy.deepcopy(model.network).eval())
+        self.moving = replace(self.model, network=copy.deepcopy(model.network).eval())
         self.weights, self._original = (
             version.network.shared_parameters(method.weights == "norms")
             for version in (self.moving, model)
@@ -160,7 +171,7 @@ class PlainAdapter(Adapter):
         unadapted = iter(self.moving.answers(left))
         # A language model's text is its answer too, so it must be scored before any step on it.
         scored = self.moving.answers(chosen) if self.model.problem.is_causal else None
-        groups, rngs = self._groups(chosen), self.model.rngs(chosen)
+        groups, rngs = self.groups(chosen), self.model.rngs(chosen)
         for _ in range(self.method.test_steps if chosen else 0):
             self._step(groups, rngs, choice.step_size)
         adapted = (
@@ -173,7 +184,7 @@ class PlainAdapter(Adapter):
         with torch.enable_grad():
             for batch in self._batches(groups, 1):
                 part = [groups[i] for i in batch], [rngs[i] for i in batch]
-                losses = self.method.test_losses(self.moving, *part)
+                losses = self._step_losses(self.moving, *part)
                 (losses.sum() / len(groups)).backward(inputs=self.weights)
         for weight in self.weights:
             if weight.grad is not None:

@@ -168,9 +168,16 @@ class PerExample:
     def _by_example(self, rows: Tensor) -> Tensor:
         return rows.reshape(self._examples, -1, *rows.shape[2:])
 
+    def _uses(self, layer: nn.Module, gradient: Gradient) -> Iterator[Factors]:
+        """Factors from a pass in bf16 are kept small, and widened one layer at a time."""
+        dtype = self._words.weight.dtype
+        for inputs, gradients in gradient.get(layer, ()):
+            is_ids = isinstance(layer, nn.Embedding)
+            yield Factors(inputs if is_ids else inputs.to(dtype), gradients.to(dtype))
+
     def _changes(self, layer: nn.Module, x: Tensor, gradient: Gradient) -> Iterator[Tensor]:
         """The terms that adding `gradient` to the weights would add to the layer's output."""
-        for inputs, gradients in gradient.get(layer, ()):
+        for inputs, gradients in self._uses(layer, gradient):
             if isinstance(layer, nn.LayerNorm):
                 yield torch.addcmul(gradients, _normalised(layer, x), inputs)
             elif isinstance(layer, nn.Embedding):
@@ -180,10 +187,10 @@ class PerExample:
                 yield (x @ inputs.mT + float(moves_bias)) @ gradients
         # The word embeddings and the decoder are one matrix, so each moves the other.
         if layer is self._words:
-            for features, errors in gradient.get(self._decoder, ()):
+            for features, errors in self._uses(self._decoder, gradient):
                 yield errors.gather(2, x.unsqueeze(1).expand(-1, errors.shape[1], -1)).mT @ features
         if layer is self._decoder:
-            for ids, moves in gradient.get(self._words, ()):
+            for ids, moves in self._uses(self._words, gradient):
                 overlaps = x @ moves.mT
                 empty = overlaps.new_zeros(*x.shape[:2], len(self._words.weight))
                 yield empty.scatter_add_(2, ids.unsqueeze(1).expand_as(overlaps), overlaps)

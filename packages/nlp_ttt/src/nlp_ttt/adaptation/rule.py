@@ -20,7 +20,8 @@ class StepRule(ABC):
 
     The step size, and the share of the least confident examples that is adapted to, are the pair
     of `step_sizes` and `adapted_shares` that scores best on source validation data.
-    Without such data, the step size is the middle one.
+    Without such data, the step size is the middle one. `sweep_test_sets` also scores every other
+    candidate on the test sets, to show the gain against the step size. That chooses nothing.
     """
 
     test_steps: int = setting(1, at_least=0, at_most=100)
@@ -32,6 +33,7 @@ class StepRule(ABC):
     order: Literal["shuffled", "by-label", "mixed"] = "shuffled"
     retrieval: Literal["none", "bm25", "embedding", "random"] = "none"
     neighbours: int = setting(4, at_least=1, at_most=256)
+    sweep_test_sets: bool = False
 
     @abstractmethod
     def test_losses(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nlp_ttt.adaptation.adapters import Adapter, Choice, LowRankAdapter, PlainAdapter
+from nlp_ttt.diagnosis import step_cosine
 from nlp_ttt.evaluation import Evaluator, column
 from nlp_ttt.problems import Answer
 from transferbench import Learner, Update, plots
@@ -39,10 +40,14 @@ class Stream(Learner):
         self.trained, self.data = trained, trained.task.data
         self.is_low_rank = isinstance(adapter, LowRankAdapter)
         self.validates = "validation" in self.data.splits
-        sizes = self.method.step_sizes if self.validates else [self.method.middle_step_size]
-        self.choices = list(starmap(Choice, product(sorted(sizes), self._thresholds())))
-        self.best: int | None = None if self.validates else 0
-        # By split, and on validation by choice. Each maps an example's index to its answer.
+        # The splits on which every choice is tried.
+        self.swept = ["validation"] * self.validates
+        self.swept += self.data.tested * self.method.sweep_test_sets
+        middle = self.method.middle_step_size
+        sizes = sorted(self.method.step_sizes) if self.swept else [middle]
+        self.choices = list(starmap(Choice, product(sizes, self._thresholds())))
+        self.best: int | None = None if self.validates else sizes.index(middle)
+        # By split, and on a swept one by choice. Each maps an example's index to its answer.
         self.answers: dict[str, dict[int, Answer]] = {}
         self.units: dict[int, Unit] = {}  # By the step at which they start.
         self.steps = 0
@@ -54,7 +59,7 @@ class Stream(Learner):
         shares = sorted(self.method.adapted_shares)
         if shares == [1]:
             return [math.inf]
-        confidences = self.trained.model.confidences(self.trained.inputs["validation"])
+        confidences = self.adapter.model.confidences(self.trained.inputs["validation"])
         return [
             float(np.quantile(confidences, share)) if share < 1 else math.inf for share in shares
         ]
@@ -66,7 +71,10 @@ class Stream(Learner):
             (["validation"], trying) for trying in at_once if self.validates
         ]
         mixed = self.method.order == "mixed"
-        passes += [(splits, ()) for splits in ([tested] if mixed else [[name] for name in tested])]
+        passes += product(
+            [tested] if mixed else [[name] for name in tested],
+            at_once if self.method.sweep_test_sets else [()],
+        )
         size = _SEPARATE_EXAMPLES if self.is_low_rank else self.method.arrival
         for splits, trying in passes:
             examples = self._ordered(splits)
@@ -86,7 +94,7 @@ class Stream(Learner):
 
     def update(self, step: int) -> Update:
         unit, adapter = self.units[step], self.adapter
-        if not unit.trying and self.best is None:
+        if self.best is None and unit.examples[0][0] != "validation":
             self.best = max(range(len(self.choices)), key=self._validation_score)
         choices = [self.choices[index] for index in unit.trying or (self.best or 0,)]
         inputs = [self.trained.inputs[name][index] for name, index in unit.examples]
@@ -102,13 +110,17 @@ class Stream(Learner):
         return Update(steps=len(inputs), updates=0)
 
     def _validation_score(self, tried: int) -> float:
-        problem, labels = self.data.problem, self.data.splits["validation"].labels
-        predictions = [answer.prediction for answer in self._answers("validation", tried)]
-        value = problem.score(predictions, labels)[problem.main_metric]
-        return problem.metric.direction * value if math.isfinite(value) else -math.inf
+        value = self._score("validation", self._answers("validation", tried))
+        return value if math.isfinite(value) else -math.inf
+
+    def _score(self, name: str, answers: Sequence[Answer]) -> float:
+        """The main metric, with the sign that makes more of it better."""
+        problem, predictions = self.data.problem, [answer.prediction for answer in answers]
+        value = problem.score(predictions, self.data.splits[name].labels)[problem.main_metric]
+        return problem.metric.direction * value
 
     def _answers(self, name: str, tried: int | None = None) -> list[Answer]:
-        if name == "validation" and tried is None:
+        if name in self.swept and tried is None:
             tried = self.best
         return [Answer(*fields) for _, fields in sorted(self.answers[_key(name, tried)].items())]
 
@@ -130,19 +142,57 @@ class Stream(Learner):
         return self._diagnostics
 
     @cached_property
+    def _unadapted(self) -> dict[str, list[Any]]:
+        """In fp32, as the adapter answers, so that no rounding counts as a gain."""
+        model, trained = self.adapter.model, self.trained
+        if not trained.model.rounds:
+            return trained.predictions
+        return {name: model.predict(trained.inputs[name]) for name in self.data.scored}
+
+    @cached_property
+    def _gains_by_step_size(self) -> dict[str, dict[float, float]]:
+        """On each swept split, with the gate that was chosen."""
+        threshold, gains = self.choices[self.best or 0].threshold, {}
+        for name in self.swept:
+            before = self._score(name, list(map(Answer, self._unadapted[name])))
+            gains[name] = {
+                choice.step_size: self._score(name, self._answers(name, tried)) - before
+                for tried, choice in enumerate(self.choices)
+                if choice.threshold == threshold and choice.step_size
+            }
+        return gains
+
+    @cached_property
     def _diagnostics(self) -> Scores:
         found, after = self.trained.diagnostics(0), self._column("prediction")
         for name in self.data.tested:
-            before, labels = self.trained.predictions[name], self.data.splits[name].labels
-            found[name] = found.get(name, {}) | self.data.problem.compare(
-                before, after[name], labels
-            )
+            before, labels = self._unadapted[name], self.data.splits[name].labels
+            compared = self.data.problem.compare(before, after[name], labels)
+            found[name] = found.get(name, {}) | compared | self._step_cosine(name)
+        for name, gains in self._gains_by_step_size.items():
+            by_name = {f"gain_at_{size:g}": gain for size, gain in gains.items()}
+            found[name] = found.get(name, {}) | by_name
         return found
+
+    def _step_cosine(self, name: str) -> dict[str, float]:
+        if not self.adapter.takes_gradients:
+            return {}
+        return step_cosine(
+            self.adapter.model,
+            self.method.test_losses,
+            self.trained.inputs[name],
+            self.data.splits[name].labels,
+            size=self.trained.diagnosis.size,
+            arrival=self.method.arrival,
+            norms_only=self.method.weights == "norms",
+            rows=self.method.rows_per_example,
+            grouped=self.adapter.groups,
+        )
 
     def outputs(self, index: int) -> Mapping[str, Iterable[Mapping[str, Any]]]:
         rows = self.trained.prediction_rows(
             prediction=self._column("prediction"),
-            unadapted_prediction=self.trained.predictions,
+            unadapted_prediction=self._unadapted,
             adapted=self._column("adapted"),
         )
         heading, found = "Predictions that test-time training changed", self.diagnostics(index)
@@ -150,7 +200,17 @@ class Stream(Learner):
             plots.bars(heading, name, "examples", {k: found[name][k] for k in ("fixed", "broken")})
             for name in self.data.tested
         ]
-        return {"predictions": rows, "plots": [*self.trained.diagnosis.plots(), *changes]}
+        curves = [
+            plots.curve(
+                "Gain against step size",
+                name,
+                ("log₁₀ of the step size", np.log10(list(gains))),
+                (f"gain in {self.data.problem.main_metric}", list(gains.values())),
+            )
+            for name, gains in self._gains_by_step_size.items()
+            if len(gains) > 1 and np.isfinite(list(gains.values())).all()
+        ]
+        return {"predictions": rows, "plots": [*self.trained.diagnosis.plots(), *changes, *curves]}
 
     def parts(self) -> Mapping[str, Stateful]:
         return {"stream": self}

@@ -17,6 +17,7 @@ _ABOUT_GRADIENTS = ("test_steps", "weights", "arrival", "reset", "retrieval")
 
 class Averaging(LowRankAdapter):
     method: "Averaged"
+    takes_gradients = False
 
     @torch.no_grad()
     def logits(self, groups: list[list[Tokens]], sizes: Sequence[float]) -> list[list[Tensor]]:

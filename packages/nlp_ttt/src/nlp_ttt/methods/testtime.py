@@ -25,6 +25,10 @@ class TestTimeMethod(StepRule, FineTune):
 
     __test__ = False  # For pytest, which would otherwise collect it by its name.
 
+    def version_in(self, precision: str) -> int:
+        """Release 0.1.0 answered in bf16, which rounds a small step away."""
+        return self.version + (precision != "fp32")
+
     @property
     def adapter_class(self) -> type[Adapter]:
         return LowRankAdapter if self.is_low_rank else PlainAdapter
