@@ -57,7 +57,7 @@ def test_low_rank_steps_equal_real_ones(tuners, kind):
     method, tuner = Agreement(test_steps=2, retrieval="random", neighbours=1), tuners[kind]
     model, inputs, source = tuner.model, tuner.inputs["shifted"][:3], tuner.inputs["train"]
     fast = LowRankAdapter(method, model, source)
-    unmoved, moved = fast.logits(fast._groups(inputs), [0, 0.05])
+    unmoved, moved = fast.logits(fast.groups(inputs), [0, 0.05])
     for tokens, logits in zip(inputs, moved, strict=True):
         plain = PlainAdapter(replace(method, reset=False), model, source)
         plain.answer([tokens], Choice(0.05))

@@ -15,7 +15,7 @@ from nlp_ttt.methods.tent import Tent
 from nlp_ttt.methods.ttt import TTT
 from nlp_ttt.task import Split
 from support import DEVICES, assert_close, fit, resumed_history, train, trainer
-from transferbench.storage.store import Store
+from transferbench.planning.recipes import _versions
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -215,13 +215,9 @@ def test_rounding_to_bf16_is_never_counted_as_a_gain(task):
     assert before[:14] != pytest.approx(tuner.predictions["source"], abs=1e-5)
 
 
-def test_only_bf16_runs_of_the_release_are_out_of_date(run_nlp, tmp_path):
-    options = ("--methods", "finetune,ttt", "--seeds", 1, "--steps", 1, "--set", "diagnosed=0")
-    assert run_nlp(*options, "--grid", "precision=fp32,bf16") == 0
-    configs = (folder.config() for folder in Store(tmp_path / "out").folders())
-    versions = {(c["method"], c["precision"]): c["versions"] for c in configs}
-    assert versions.pop(("ttt", "bf16")) == {"method": 2}
-    assert list(versions.values()) == [{}] * 3
+def test_only_test_time_runs_in_bf16_have_a_new_version(task):
+    assert _versions(task, TTT(), "bf16") == {"method": 2}
+    assert _versions(task, TTT(), "fp32") == _versions(task, FineTune(), "bf16") == {}
 
 
 def finished_stream(method, tuner):

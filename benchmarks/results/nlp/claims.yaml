@@ -51,10 +51,10 @@
   - {test: 'sst2-imdb, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.09662, low: -0.2771, high: 0.08385, p: 0.1598}
 
 - suite: nlp
-  claim: Test-time training does not help an ordinary fine-tuned model
+  claim: Test-time training does not help an ordinary fine-tuned model (the small BERT)
   contrasts:
   - rows:
-      experiment: [stsb-news, sst2-imdb, conll-wnut, amazon, stsb-news-grid, stsb-captions-grid, sst2-imdb-grid, conll-wnut-grid, amazon-grid, pos-grid]
+      experiment: [stsb-news-grid, stsb-captions-grid, sst2-imdb-grid, conll-wnut-grid, amazon-grid, pos-grid]
       method: ttt
       split: shifted
       metric: gain
@@ -62,19 +62,15 @@
     expect: not higher
     margin: 0.01
   verdict: undecided
-  evidence: 'Of 10 tests, 4 for, 6 open. amazon, shifted gain of ttt: -0.007 (-0.081 to 0.066). Deciding all would take about 10 seeds.'
-  seeds_needed: 10
+  evidence: 'Of 6 tests, 5 open, 1 for. stsb-news-grid, shifted gain of ttt: -0.009 (-0.090 to 0.072). Deciding all would take about 9 seeds.'
+  seeds_needed: 9
   figures:
-  - {test: 'stsb-news, shifted gain of ttt', outcome: holds, seeds: 3, difference: -0.0003054, low: -0.00578, high: 0.005169, p: 1.0}
-  - {test: 'sst2-imdb, shifted gain of ttt', outcome: holds, seeds: 3, difference: 0.001, low: -0.007134, high: 0.009134, p: 1.0}
-  - {test: 'conll-wnut, shifted gain of ttt', outcome: holds, seeds: 3, difference: -0.0004821, low: -0.004115, high: 0.003151, p: 1.0}
-  - {test: 'amazon, shifted gain of ttt', outcome: undecided, seeds: 3, difference: -0.007436, low: -0.08124, high: 0.06637, p: 1.0}
-  - {test: 'stsb-news-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: -0.00888, low: -0.1141, high: 0.09632, p: 1.0}
-  - {test: 'stsb-captions-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: -0.003803, low: -0.03279, high: 0.02519, p: 1.0}
-  - {test: 'sst2-imdb-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: 0.0006667, low: -0.02282, high: 0.02415, p: 1.0}
-  - {test: 'conll-wnut-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: 0.0008938, low: -0.01971, high: 0.0215, p: 1.0}
-  - {test: 'amazon-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: -0.002126, low: -0.01809, high: 0.01383, p: 1.0}
-  - {test: 'pos-grid, shifted gain of ttt', outcome: holds, seeds: 3, difference: -4.229e-05, low: -0.004339, high: 0.004254, p: 1.0}
+  - {test: 'stsb-news-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: -0.00888, low: -0.09016, high: 0.0724, p: 1.0}
+  - {test: 'stsb-captions-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: -0.003803, low: -0.0262, high: 0.01859, p: 1.0}
+  - {test: 'sst2-imdb-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: 0.0006667, low: -0.01748, high: 0.01881, p: 1.0}
+  - {test: 'conll-wnut-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: 0.0008938, low: -0.01502, high: 0.01681, p: 1.0}
+  - {test: 'amazon-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: -0.002126, low: -0.01446, high: 0.0102, p: 1.0}
+  - {test: 'pos-grid, shifted gain of ttt', outcome: holds, seeds: 3, difference: -4.229e-05, low: -0.003362, high: 0.003277, p: 1.0}
 
 - suite: nlp
   claim: Aligned training does no harm to the task
