@@ -1,7 +1,7 @@
 """Results of the toy suite as rows, written without training."""
 
 import csv
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import toy
 from transferbench import Registry
@@ -25,6 +25,8 @@ class Runs:
     preset: str = "paper"
     budget: int = 9
     first_seed: int = 0
+    more: dict = field(default_factory=dict)
+    """Further final values, by split and metric."""
 
     @property
     def config_id(self):
@@ -41,6 +43,8 @@ class Runs:
             yield [*run, "done", self.budget, "source", "error", 1]
             yield [*run, "done", self.budget, "shifted", "error", error]
             yield [*run, "done", self.budget, "all", "train_seconds", len(self.method)]
+            for (split, metric), value in self.more.items():
+                yield [*run, "done", self.budget, split, metric, value]
 
 
 def write_rows(folder, *runs):
@@ -50,11 +54,15 @@ def write_rows(folder, *runs):
     return folder
 
 
-def compared(runs, against=None):
-    """The comparison of `runs`, without the files."""
+def results_of(runs, **fields):
     results = {}
     for row in (dict(zip(COLUMNS, row, strict=True)) for seeds in runs for row in seeds.rows()):
         config = {name: row[name] for name in RUN_COLUMNS}
-        result = Result(None, config, row["status"], None, [])
+        result = Result(None, config, row["status"], None, [], **fields)
         results.setdefault(tuple(config.values()), result).records.append(row)
-    return Comparison(Inputs(placed(list(results.values()), REGISTRY)), REGISTRY, against)
+    return list(results.values())
+
+
+def compared(runs, against=None):
+    """The comparison of `runs`, without the files."""
+    return Comparison(Inputs(placed(results_of(runs), REGISTRY)), REGISTRY, against)

@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import json
+import re
 import shutil
 
 import pytest
@@ -16,7 +17,9 @@ from transferbench.compare.comparison import Comparison
 from transferbench.compare.differences import Interval
 from transferbench.compare.formats import Table, as_csv, as_latex, as_markdown
 from transferbench.compare.inputs import read_inputs
+from transferbench.compare.page import comparison_page
 from transferbench.compare.tables import pairs, tables
+from transferbench.registry import discover
 from transferbench.report.results import COLUMNS
 
 BASELINE, BETTER = Runs("descent", [8] * 5), Runs("crawl", [3, 4, 5, 6, 7])
@@ -185,6 +188,18 @@ def test_a_method_is_paired_with_the_replicated_baseline_beside_it(tmp_path):
     found = comparison(first, second)
     assert [pair.difference.value for pair in found.pairs] == pytest.approx([0.3, 0.1])
     assert found.rankings[0].entrants["mine"].difference.value == pytest.approx(0.3)
+    # The two gains of `mine` differ, so the table must say which baseline is which.
+    assert [row[3] for row in pairs(found).rows] == ["descent", f"descent (repeated in {second})"]
+
+
+def test_the_page_of_all_published_rows_is_small_and_in_order():
+    registry = discover()
+    found = Comparison(read_inputs([], registry, published=True), registry)
+    page, _ = comparison_page(found, tables(found))
+    assert len(page.encode()) < 2_000_000
+    headings = ["Leaderboards", "Which mechanism helps where", "The papers' claims", "Details"]
+    assert re.findall("<h2>(.*)</h2>", page) == headings
+    assert ("google/bert" in page, "bert-L2-H128" in page) == (False, True)
 
 
 def test_published_rows_join_the_runs_that_match_them(runs, published):

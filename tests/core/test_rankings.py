@@ -1,10 +1,13 @@
 """Who is set against whom, and on which tasks."""
 
+from itertools import pairwise
+
 import pytest
+from matplotlib.text import Text
 
 from rows import Runs, compared
 from transferbench import UsageError
-from transferbench.compare.figures import gain_against_cost, overview
+from transferbench.compare.figures import gain_against_cost, overview, profiles
 from transferbench.compare.tables import pairs
 
 BASELINE, BETTER = Runs("descent", [8, 8.1, 7.9]), Runs("crawl", [5, 5.2, 4.8])
@@ -25,11 +28,11 @@ def test_methods_are_ranked_only_on_tasks_that_they_all_ran():
     assert (both.tasks, gains(both)) == (["fit", "fit slope=1"], {"crawl": 0.55})
     assert (shared.tasks, gains(shared)) == (["fit slope=1"], {"crawl": 0.8, "mine": 0.7})
     assert list(map(shared.place, ("crawl", "mine", "descent"))) == [1, 2, 3]
-    (picture,) = overview(comparison)
+    (picture,) = overview(comparison, [shared])
     dots = [
         line.get_xdata()[0] for line in picture.figure.axes[0].lines if line.get_marker() == "o"
     ]
-    assert dots == pytest.approx([0.55, 0.8, 0.7])
+    assert dots == pytest.approx([0.8, 0.7])
 
 
 def test_variants_with_the_very_same_scores_are_one_task_and_one_comparison():
@@ -76,11 +79,20 @@ def test_a_pair_has_the_same_verdict_in_the_ranking():
     assert all(ranked[pair.method] == pair for pair in comparison.pairs)
 
 
-@pytest.mark.parametrize("length", [5, 20, 45, 120])
+@pytest.mark.parametrize("length", [5, 20, 120])
 def test_a_legend_of_many_long_names_fits_its_figure(length):
     runs = [Runs(f"{k:a>{length}}", [3]) for k in range(16)]
-    figure = gain_against_cost(compared([BASELINE, *runs]))[0].figure
+    figure = profiles(compared([BASELINE, *runs]).rankings[0])[0].figure
     figure.draw_without_rendering()
     box = figure.legends[0].get_window_extent()
     assert 0 <= box.x0 < box.x1 <= figure.bbox.x1
     assert figure.axes[0].bbox.height / figure.dpi > 1.5
+
+
+def test_points_that_coincide_get_labels_that_do_not():
+    comparison = compared([BASELINE, *(Runs(f"method-{k:02}", [3]) for k in range(12))])
+    (picture,) = gain_against_cost(comparison, comparison.rankings[0])
+    (axes,) = picture.figure.axes
+    boxes = sorted(map(Text.get_window_extent, axes.texts), key=lambda box: box.y0)
+    assert len(boxes) == 12
+    assert all(lower.y1 <= upper.y0 for lower, upper in pairwise(boxes))

@@ -7,7 +7,9 @@ import toy
 import transferbench
 from support import results
 from transferbench import Stage, Track, main
-from transferbench.storage import published
+from transferbench.compare.comparison import Comparison
+from transferbench.compare.inputs import read_inputs
+from transferbench.registry import discover
 
 LINES = Track(
     name="lines",
@@ -50,7 +52,8 @@ def rows(baselines, tmp_path, monkeypatch):
     (folder := tmp_path / "published" / "toy").mkdir(parents=True)
     for name in ("results.csv", "identities.json"):
         shutil.copy(baselines / name, folder)
-    monkeypatch.setattr(published, "PUBLISHED", folder.parent)
+    for module in ("report.labels", "report.published", "compare.inputs"):
+        monkeypatch.setattr(f"transferbench.{module}.PUBLISHED", folder.parent)
     return folder / "results.csv"
 
 
@@ -72,9 +75,16 @@ def test_it_ends_with_the_users_rank_among_the_published_rows(rows, tmp_path, ca
     shown = capsys.readouterr().out
     assert shown.splitlines()[-1].startswith("mine ranks 2 of 3.")
     table = transferbench.read_results(tmp_path / "mine").query("split == 'shifted'")
-    (line,) = (line.split() for line in shown.splitlines() if "mine *" in line)
-    scaled = 1 - table.groupby("experiment").value.mean() / 10
-    assert line[3:6] == [f"{scaled.steep:.2f}", f"{scaled.gentle:.2f}", f"{scaled.mean():.3f}"]
+    line = next(line.split() for line in shown.splitlines() if "mine *" in line)
+    errors = table.groupby("experiment").value.mean()
+    assert line[:4] == ["2", "mine", "*", f"{1 - errors.mean() / 10:.2f}"]
+    assert f"{errors.steep:.2f} {errors.gentle:.2f}" in " ".join(line)
+    assert "mine <mark>yours</mark>" in (tmp_path / "mine" / "report.html").read_text()
+
+    # `crawl` was published at a budget that `mine` does not have.
+    inputs = read_inputs([tmp_path / "mine"], registry := discover([register]), published=True)
+    (board,) = Comparison(inputs, registry).track_boards
+    assert [entrant.name for entrant in board.ranked] == ["descent", "mine", "crawl"]
 
 
 def test_a_method_that_lacks_a_seed_or_a_task_is_not_ranked(rows, tmp_path, capsys):

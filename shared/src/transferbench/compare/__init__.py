@@ -9,6 +9,7 @@ from rich.table import Column
 from transferbench.compare.comparison import Comparison
 from transferbench.compare.differences import Finding
 from transferbench.compare.inputs import read_inputs
+from transferbench.compare.leaderboard.printing import print_board
 from transferbench.compare.page import write_comparison
 from transferbench.compare.tables import pairs
 from transferbench.errors import UsageError
@@ -30,10 +31,12 @@ def compare(
     _check_out(out, folders)
     comparison = Comparison(read_inputs(folders, registry, published), registry, against)
     write_comparison(comparison, out)
-    if 0 < len(comparison.pairs) <= MOST_SERIES_DRAWN:
+    for board in comparison.track_boards:
+        print_board(board)
+    if not comparison.track_boards and 0 < len(comparison.pairs) <= MOST_SERIES_DRAWN:
         _print_pairs(comparison)
     for line in (*comparison.headlines, *comparison.notes):
-        print(line)
+        print(comparison.short(line))
     print(f"Pairs:      {out / 'tables' / 'pairs.csv'}\nComparison: {out / 'report.html'}")
 
 

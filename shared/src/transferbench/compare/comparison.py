@@ -1,16 +1,29 @@
 """Sets each method against its baseline, task by task and over tasks, and gives the verdicts."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Hashable
+from functools import cached_property
 from typing import get_args
 
-from transferbench.compare.contenders import Contender, Pool, Testbed, closest_baselines
+from transferbench.compare.contenders import (
+    Contender,
+    Pool,
+    Testbed,
+    closest_baselines,
+    learner_baselines,
+)
 from transferbench.compare.differences import Finding, Verdict, judge_together
 from transferbench.compare.inputs import Inputs
+from transferbench.compare.leaderboard.board import Leaderboard, ranking_board
+from transferbench.compare.leaderboard.tracks import track_boards
 from transferbench.compare.rankings import Contest, Ranking, rank, reference
 from transferbench.errors import unknown
 from transferbench.registry import Entry, Registry
-from transferbench.report.summary import Series, summarise
+from transferbench.report.published import tracks_of
+from transferbench.report.summary import Series, short_model, summarise
+
+Testbeds = dict[Testbed, list[Contender]]
 
 
 class Comparison:
@@ -28,8 +41,15 @@ class Comparison:
         self.contenders = list(filter(None, map(self._contender, every_series)))
         self.pairs: list[Contest] = []
         self.rankings: list[Ranking] = []
+        self.tracks = tracks_of(inputs.results, registry)
         for pool, testbeds in self._pools().items():
-            self._compare(pool, testbeds, against)
+            for baseline, rivals in self._by_baseline(pool, testbeds, against).items():
+                self._compare(pool, rivals, baseline)
+        self.track_boards = [
+            board
+            for track in self.tracks
+            for board in track_boards(track, every_series, registry, against)
+        ]
         self.findings = self._findings()
         self.notes = list(dict.fromkeys(self.notes))
 
@@ -37,16 +57,42 @@ class Comparison:
         return self.registry.shelf(suite).methods.get(method, Entry("", ""))
 
     @property
+    def has_yours(self) -> bool:
+        return not all(s.is_published for section in self.sections for s in section.series)
+
+    @cached_property
+    def ranking_boards(self) -> list[tuple[Ranking, Leaderboard]]:
+        """The rankings outside the tracks, which have `track_boards` in their place."""
+        labels = {track.label for track in self.tracks}
+        return [
+            (each, ranking_board(self.short(each.short_title), each, self.findings, self.registry))
+            for each in self.rankings
+            if each.pool.preset not in labels
+        ]
+
+    def short(self, text: str) -> str:
+        """`text` with each model under its short name, unless two would share that."""
+        for model, name in self._short_models.items():
+            text = name.join(re.split(rf"(?<![\w/.-]){re.escape(model)}(?![\w/.-])", text))
+        return text
+
+    @cached_property
+    def _short_models(self) -> dict[str, str]:
+        models = {section.config["model"] for section in self.sections} - {""}
+        uses = Counter(map(short_model, models))
+        return {model: short_model(model) for model in models if uses[short_model(model)] == 1}
+
+    @property
     def widest_rankings(self) -> list[Ranking]:
-        """Each pool's ranking on the most tasks."""
-        first = {ranking.pool: ranking for ranking in reversed(self.rankings)}
+        """Each pool's ranking on the most tasks, outside the tracks."""
+        first = {ranking.pool: ranking for ranking, _ in reversed(self.ranking_boards)}
         return list(reversed(first.values()))
 
     @property
     def headlines(self) -> list[str]:
-        """A sentence for each ranking."""
+        """The verdicts of each ranking outside the tracks."""
         lines = []
-        for ranking in self.rankings:
+        for ranking, board in self.ranking_boards:
             verdicts: dict[str, list[str]] = {verdict: [] for verdict in get_args(Verdict)}
             for name, contest in ranking.challengers.items():
                 finding = self.findings[contest]
@@ -56,7 +102,7 @@ class Comparison:
                 for key, names in verdicts.items()
                 if names
             )
-            lines.append(f"{ranking.title}, against {ranking.against}. {' '.join(parts)}")
+            lines.append(f"{board.title}, against {ranking.against}. {' '.join(parts)}")
         return lines
 
     def _contender(self, series: Series) -> Contender | None:
@@ -73,28 +119,43 @@ class Comparison:
             )
         return contender
 
-    def _pools(self) -> dict[Pool, dict[Testbed, list[Contender]]]:
+    def _pools(self) -> dict[Pool, Testbeds]:
         """In the order in which the suites are installed."""
         suites = list(self.registry.suites)
 
         def place(pool: Pool) -> tuple[int, Pool]:
             return suites.index(pool.suite) if pool.suite in suites else len(suites), pool
 
-        pools: dict[Pool, dict[Testbed, list[Contender]]] = defaultdict(dict)
+        pools: dict[Pool, Testbeds] = defaultdict(dict)
         for contender in sorted(self.contenders, key=lambda c: place(c.testbed.pool)):
             pools[contender.testbed.pool].setdefault(contender.testbed, []).append(contender)
         return pools
 
-    def _compare(
-        self, pool: Pool, testbeds: dict[Testbed, list[Contender]], against: str | None
-    ) -> None:
-        shelf = self.registry.shelf(pool.suite)
-        if against is None:
+    def _by_baseline(
+        self, pool: Pool, testbeds: Testbeds, against: str | None
+    ) -> dict[str, Testbeds]:
+        """Who is set against which method. On a track, each learner has a baseline of its own."""
+        if against is not None:
+            return {against: testbeds}
+        methods = self.registry.shelf(pool.suite).methods
+        run = {c.method: self.entry(pool.suite, c.method) for g in testbeds.values() for c in g}
+        track = next((track for track in self.tracks if track.label == pool.preset), None)
+        if track is None:
             # A suite's first method does not adapt. Where it was not run, another such may serve.
-            run = {contender.method for group in testbeds.values() for contender in group}
-            first = next(iter(shelf.methods), "a baseline")
-            fixed = [name for name, entry in shelf.methods.items() if entry.mechanism == "none"]
-            against = next((name for name in (first, *fixed) if name in run), first)
+            first = next(iter(methods), "a baseline")
+            fixed = [name for name, entry in methods.items() if entry.mechanism == "none"]
+            return {next((name for name in (first, *fixed) if name in run), first): testbeds}
+        return {
+            baseline: {
+                testbed: rivals
+                for testbed, group in testbeds.items()
+                if (rivals := [c for c in group if run[c.method].learner == learner])
+            }
+            for learner, baseline in learner_baselines(track, run).items()
+        }
+
+    def _compare(self, pool: Pool, testbeds: Testbeds, against: str) -> None:
+        shelf = self.registry.shelf(pool.suite)
         references = {}
         for testbed, group in testbeds.items():
             baselines = [contender for contender in group if contender.method == against]

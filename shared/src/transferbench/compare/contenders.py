@@ -1,16 +1,20 @@
 """Puts results on their tasks' scales, and says which may be set beside which."""
 
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from transferbench.compare.differences import Sample
-from transferbench.registry import Registry, Scale
+from transferbench.registry import Entry, Registry, Scale, Sight
 from transferbench.report.results import Origin
 from transferbench.report.summary import Series
+from transferbench.tracks import Track
+
+_ERRORS_IN_AN_INTERVAL = 2 * 1.96
 
 
 class Pool(NamedTuple):
@@ -33,9 +37,14 @@ class Testbed(NamedTuple):
     scale: Scale
 
     @property
+    def span(self) -> float:
+        """How many of the metric's units make 1 on the common scale."""
+        return abs(self.scale.high - self.scale.low)
+
+    @property
     def margin(self) -> float | None:
         """The task's, on the common scale."""
-        return self.scale.margin and self.scale.margin / abs(self.scale.high - self.scale.low)
+        return self.scale.margin and self.scale.margin / self.span
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +92,10 @@ class Contender:
     def is_repeat(self) -> bool:
         return self.series.results[0].is_repeat
 
+    @property
+    def is_published(self) -> bool:
+        return self.series.is_published
+
     @cached_property
     def origins(self) -> set[Origin]:
         return {result.origin for result in self.series.results}
@@ -102,14 +115,62 @@ class Contender:
         scores = (frozenset(sample.scores.items()) for sample in (self.source, self.shifted))
         return self.series.config["task"], self.method, self.shifted.failed, *scores
 
-    def cost(self, metric: str) -> float | None:
-        values = self.series.final_values((metric, "all"))
+    @cached_property
+    def example_error(self) -> float:
+        """The standard error over test examples of its gain, if it only adapts a given model.
+
+        Its seeds then do no more than reorder the examples, and say little about chance.
+        """
+        low, high = self.final("gain_low"), self.final("gain_high")
+        if self.testbed.budget or low is None or high is None:
+            return 0.0
+        return (high - low) / _ERRORS_IN_AN_INTERVAL / self.testbed.span
+
+    @property
+    def episodes(self) -> list[float]:
+        """The mean score in each episode of a trial. The task's own metric is the last's."""
+        metric = self.testbed.scale.metric
+        earlier = (self.final(f"{metric}_episode_{number}") for number in count(1))
+        scores = *takewhile(lambda score: score is not None, earlier), self.final(metric)
+        return [score for score in scores if score is not None]
+
+    def final(self, metric: str, split: str = "shifted") -> float | None:
+        """The mean over seeds, in the metric's own units."""
+        values = self.series.final_values((metric, split))
         return float(np.mean(values)) if values else None
+
+    def cost(self, metric: str) -> float | None:
+        """Nothing, unless every seed recorded it."""
+        is_whole = len(self.series.finals((metric, "all"))) == len(self.series.done)
+        return self.final(metric, "all") if is_whole else None
+
+    def entry(self, registry: Registry) -> Entry:
+        """What its method declares. A control method that omits `sees` shows it by its class."""
+        entry = registry.shelf(self.testbed.pool.suite).methods.get(self.method, Entry("", ""))
+        if entry.sees or not entry.target:
+            return entry
+        from transferbench.control import ControlMethod, Need  # It loads Gymnasium.
+
+        if not issubclass(method := entry.load(), ControlMethod):
+            return entry
+        sight: Sight = "its history" if Need.MEMORY in method.needs else "nothing"
+        return replace(entry, sees=("the true context" if Need.CONTEXT in method.needs else sight,))
 
     def _scaled(self, split: str) -> Sample:
         scale = self.testbed.scale
         sample = Sample(self.series.finals((scale.metric, split)), len(self.series.failed))
         return sample.scaled(scale.low, scale.high - scale.low)
+
+
+def learner_baselines(track: Track, entries: Mapping[str, Entry]) -> dict[str, str]:
+    """For each learner, the method among `entries` that its gains are taken against.
+
+    That is the unaware side of its headroom, or else its first method that does not adapt.
+    """
+    unaware = (pair.unaware for pair in track.headroom if pair.unaware in entries)
+    fixed = (name for name in (*track.methods, *sorted(entries)) if name in entries)
+    names = [*unaware, *(name for name in fixed if entries[name].mechanism == "none")]
+    return {entries[name].learner: name for name in reversed(names)}
 
 
 def distinct(contenders: Iterable[Contender]) -> list[Contender]:

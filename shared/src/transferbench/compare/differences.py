@@ -14,6 +14,7 @@ from transferbench.report.statistics import CONFIDENCE, FEWEST_SEEDS
 POWER = 0.8
 """The chance of a verdict that `seeds_needed` plans for."""
 _MOST_SEEDS = 100_000
+_MOST_FREEDOM = 1000
 _ROUNDING = 1e-7  # Of single precision, relative to a score.
 
 Verdict = Literal["better", "worse", "equivalent", "undecided"]
@@ -48,6 +49,7 @@ class Difference:
     A failed seed may have been the worst, so the side that had one may be worse than it looks, by
     any amount: `open_below` and `open_above` leave that end of the interval infinite. The estimate
     was the more precise of `tries` estimates, each of which counts as a comparison.
+    `example_error` is the part of `error` that comes from the choice of test examples.
     """
 
     value: float | None
@@ -56,12 +58,27 @@ class Difference:
     open_below: bool = False
     open_above: bool = False
     tries: int = 1
+    example_error: float = 0.0
+
+    @property
+    def freedom(self) -> float:
+        """Its degrees of freedom, after Satterthwaite. Those of `example_error` are many."""
+        if not (self.error and self.example_error):
+            return self.seeds - 1
+        share_of_seeds = 1 - (self.example_error / self.error) ** 2
+        return 1 / max(share_of_seeds**2 / (self.seeds - 1), 1 / _MOST_FREEDOM)
+
+    def over_examples(self, error: float) -> "Difference":
+        """With the further standard `error` that the choice of test examples has."""
+        if self.error is None or not error:
+            return self
+        return replace(self, error=math.hypot(self.error, error), example_error=error)
 
     def interval(self, comparisons: int = 1) -> Interval | None:
         """Student's, widened after Bonferroni so that `comparisons` intervals all hold at once."""
         if self.value is None or self.error is None:
             return None if self.value is None else Interval(self.value)
-        reach = self._critical(self.seeds, comparisons) * self.error
+        reach = self._critical(self.freedom, comparisons) * self.error
         low = -math.inf if self.open_below else self.value - reach
         return Interval(self.value, low, math.inf if self.open_above else self.value + reach)
 
@@ -71,27 +88,28 @@ class Difference:
             return None
         if not self.value or (self.open_below if self.value > 0 else self.open_above):
             return 1.0
-        tail = float(stdtr(self.seeds - 1, -abs(self.value) / self.error))
+        tail = float(stdtr(self.freedom, -abs(self.value) / self.error))
         return min(1.0, 2 * tail * comparisons * self.tries)
 
     def seeds_to_clear(self, gap: float, comparisons: int) -> int | None:
         """The seeds with which an end of the interval would probably stay within `gap` of the
-        estimate, if that and the spread were the true ones. No number of seeds mends a failure."""
-        if self.open_below or self.open_above:
+        estimate, if that and the spread were the true ones. No number of seeds mends a failure,
+        or adds test examples."""
+        if self.open_below or self.open_above or self.example_error:
             return None
         if self.error is None:
             return FEWEST_SEEDS
         spread = self.error * math.sqrt(self.seeds)
 
         def enough(seeds: int) -> bool:
-            quantiles = self._critical(seeds, comparisons) + stdtrit(seeds - 1, POWER)
+            quantiles = self._critical(seeds - 1, comparisons) + stdtrit(seeds - 1, POWER)
             return bool(quantiles * spread / math.sqrt(seeds) <= gap)
 
         seeds = bisect_left(range(_MOST_SEEDS), True, lo=FEWEST_SEEDS, key=enough)
         return seeds if seeds < _MOST_SEEDS else None
 
-    def _critical(self, seeds: int, comparisons: int) -> float:
-        return float(-stdtrit(seeds - 1, (1 - CONFIDENCE) / (2 * comparisons * self.tries)))
+    def _critical(self, freedom: float, comparisons: int) -> float:
+        return float(-stdtrit(freedom, (1 - CONFIDENCE) / (2 * comparisons * self.tries)))
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from transferbench.compare.differences import Interval
@@ -68,12 +69,17 @@ def _columns(table: Table) -> list[list[Any]]:
 
 
 def as_markdown(table: Table) -> str:
-    def line(cells: list[str]) -> str:
-        escaped = (re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", cell) for cell in cells)
-        return f"| {' | '.join(escaped)} |\n"
-
     header = list(map(show, table.header))
-    return "".join(map(line, [header, ["---"] * len(header), *table.shown]))
+    rows = [header, ["---"] * len(header), *table.shown]
+    return "".join(markdown_line(map(markdown_text, row)) for row in rows)
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(text.split()))
+
+
+def markdown_line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |\n"
 
 
 def as_latex(table: Table) -> str:

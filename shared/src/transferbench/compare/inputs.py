@@ -12,7 +12,7 @@ from transferbench.compare.judging import Judgement, judge_claims
 from transferbench.errors import UsageError
 from transferbench.registry import Registry
 from transferbench.report.labels import placed, with_tasks
-from transferbench.report.published import matching_published
+from transferbench.report.published import matching_published, track_rows, tracks_of
 from transferbench.report.results import Origin, Result
 from transferbench.report.sources import Source, find_sources
 from transferbench.storage.published import PUBLISHED
@@ -45,7 +45,7 @@ def read_inputs(folders: Sequence[Path], registry: Registry, published: bool = F
     results = []
     for place, source in enumerate(chosen):
         is_published = source.folder.resolve().is_relative_to(PUBLISHED)
-        origin = Origin(place, "published" if is_published else str(source.folder))
+        origin = Origin(place, "published" if is_published else str(source.folder), is_published)
         results += [replace(result, origin=origin) for result in source.results]
         if (path := source.folder / CLAIMS_FILE).exists():
             inputs.claims += judge_claims(path, with_tasks(source.results, registry))
@@ -64,7 +64,12 @@ def read_inputs(folders: Sequence[Path], registry: Registry, published: bool = F
 
 def _published(given: list[Source], registry: Registry, notes: list[str]) -> list[Source]:
     results = [result for source in given for result in source.results]
-    if matches := matching_published(results, registry):
+    # A track's rows all come, since its methods may differ in their budgets.
+    tracks = tracks_of(results, registry)
+    labels = {track.label for track in tracks}
+    others = [result for result in results if result.config["preset"] not in labels]
+    matches = matching_published(others, registry)
+    if matches := [*matches, *(row for track in tracks for row in track_rows(track))]:
         return [Source(PUBLISHED, matches)]
     if not given:
         return find_sources(PUBLISHED)[0]

@@ -72,9 +72,13 @@ class Judgement:
 
     @property
     def evidence(self) -> str:
+        return " ".join(self.sentences)
+
+    @property
+    def sentences(self) -> list[str]:
         """All the tests if they are few, or else a tally and some that share the verdict."""
         if not self.claim.contrasts:
-            return str(self.claim.stated.get("evidence", ""))
+            return [str(self.claim.stated.get("evidence", ""))]
         outcomes, sentences = self.outcomes, []
         quoted = list(outcomes)
         if len(outcomes) > _MOST_QUOTED:
@@ -87,7 +91,7 @@ class Judgement:
         sentences += [f"{test}: {_figure(self.findings.get(test))}" for test in quoted]
         if needed := self.seeds_needed:
             sentences.append(f"Deciding all would take about {needed:,} seeds")
-        return ". ".join(sentences) + "."
+        return [f"{sentence}." for sentence in sentences]
 
     def entry(self) -> dict[str, Any]:
         """As stated, with everything that is computed brought up to date."""

@@ -1,5 +1,6 @@
 """Ranks methods, only ever on tasks that they all ran. No choice here looks at who won."""
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ import numpy as np
 
 from transferbench.compare.contenders import Contender, Pool, Testbed, distinct
 from transferbench.compare.differences import Difference, mean_difference
+
+_MOST_TASKS_NAMED = 2
 
 Entries = Mapping[Testbed, Contender]
 """What one entrant has on each testbed."""
@@ -44,8 +47,11 @@ class Contest:
 
     @property
     def difference(self) -> Difference:
-        pairs = zip(self.contenders, self.baselines, strict=True)
-        return mean_difference([(ours.shifted, theirs.shifted) for ours, theirs in pairs])
+        pairs = list(zip(self.contenders, self.baselines, strict=True))
+        difference = mean_difference([(ours.shifted, theirs.shifted) for ours, theirs in pairs])
+        # Both errors are of gains over one unadapted model, so their sum bounds the difference's.
+        errors = (ours.example_error + theirs.example_error for ours, theirs in pairs)
+        return difference.over_examples(math.hypot(*errors) / len(pairs))
 
     @property
     def margin(self) -> float | None:
@@ -84,6 +90,12 @@ class Ranking(NamedTuple):
     @property
     def title(self) -> str:
         return f"{self.pool} on {', '.join(self.tasks)}"
+
+    @property
+    def short_title(self) -> str:
+        is_few = len(self.tasks) <= _MOST_TASKS_NAMED
+        tasks = " and ".join(self.tasks) if is_few else f"{len(self.tasks)} tasks"
+        return f"{self.pool} on {tasks}"
 
     def place(self, name: str) -> int:
         """Equal scores share a place."""

@@ -7,7 +7,7 @@ from transferbench.compare import aggregates
 from transferbench.compare.comparison import Comparison
 from transferbench.compare.contenders import Contender
 from transferbench.compare.formats import Cell, Table
-from transferbench.compare.rankings import Contest, Ranking
+from transferbench.compare.rankings import Contest
 from transferbench.registry import Mechanism
 
 PAIR_COLUMNS = (
@@ -47,7 +47,7 @@ def pairs(comparison: Comparison) -> Table:
         rows.append(
             [
                 *(contender.experiment, variants[contender], contender.method),
-                baseline.method if is_plain else baseline.series.name,
+                baseline.method if is_plain and not baseline.is_repeat else baseline.series.name,
                 finding.difference.seeds,
                 *(finding.interval or [None] * 3),
                 *(finding.p, finding.verdict, finding.seeds_needed),
@@ -74,15 +74,6 @@ def _variants(contenders: list[Contender]) -> dict[Contender, str]:
             variant = contender.series.name.removeprefix(contender.method).strip()
             variants[contender] = " ".join(filter(None, [variant, contender.task_label, *words]))
     return variants
-
-
-def leaderboard(comparison: Comparison, ranking: Ranking) -> Table:
-    header = ["rank", "method", "shifted", "gain", "verdict", "seeds needed"]
-    rows: list[list[Cell]] = [
-        [ranking.place(name), name, contest.score, *_judged(comparison, contest)]
-        for name, contest in ranking.entrants.items()
-    ]
-    return Table(ranking.title, header, rows)
 
 
 def _judged(comparison: Comparison, contest: Contest) -> list[Cell]:

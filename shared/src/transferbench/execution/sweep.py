@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 
 from transferbench.compare import compare
-from transferbench.compare.leaderboard import Leaderboard, print_leaderboard
+from transferbench.compare.leaderboard import print_leaderboards
 from transferbench.errors import DamagedFileError, UsageError
 from transferbench.execution import slurm
 from transferbench.execution.launch import Slot, gpu_slots, launch
@@ -57,7 +57,7 @@ def sweep_track(track: Track, request: Request, registry: Registry) -> Sweep:
     out = Path("runs", slug(f"{track.name}-smoke" if is_trial else track.label))
     done = carry_out(runs, replace(request, out=request.out or str(out)), registry)
     if done.runs and not is_trial:
-        print_leaderboard(Leaderboard(track, done.results(), registry))
+        print_leaderboards(track, done.results(), registry)
     return done
 
 

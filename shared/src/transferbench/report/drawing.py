@@ -11,7 +11,9 @@ from typing import Any, NamedTuple, cast
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
 from transferbench.report.statistics import Estimate
@@ -25,11 +27,14 @@ _COLOURS = (
 _DASHES = ("-", "--", ":", "-.")
 _LOOK: dict[Any, Any] = {
     "text.parse_math": False,
+    "svg.fonttype": "none",  # Text stays text. As outlines it would make a figure twice the size.
     "svg.hashsalt": "transferbench",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
     "grid.alpha": 0.25,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "font.size": 9,
     "legend.frameon": False,
     "legend.fontsize": 8,
@@ -40,8 +45,12 @@ Style = dict[str, Any]
 
 class Picture(NamedTuple):
     description: str
-    address: str
+    svg: str
     figure: Figure
+
+    @property
+    def address(self) -> str:
+        return "data:image/svg+xml;base64," + base64.b64encode(self.svg.encode()).decode()
 
 
 @contextmanager
@@ -51,14 +60,16 @@ def drawing(
     """Axes to draw on. The finished figure is added to `pictures`."""
     with matplotlib.rc_context(_LOOK):
         figure = Figure(figsize=(width, height), layout="constrained")
+        FigureCanvasSVG(figure)
         axes = figure.subplots()
         axes.set_title(title, loc="left", fontweight="bold", wrap=True)
         yield axes
-        svg = io.BytesIO()
+        # While a figure has a layout engine, every format lays it out anew and draws it twice.
+        ConstrainedLayoutEngine().execute(figure)
+        figure.set_layout_engine(None)
+        svg = io.StringIO()
         figure.savefig(svg, format="svg", metadata={"Date": None})
-        figure.set_layout_engine("none")  # Laying it out again for the PDF would double the time.
-    address = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-    pictures.append(Picture(title, address, figure))
+    pictures.append(Picture(title, svg.getvalue(), figure))
 
 
 def save_pdf(picture: Picture, path: Path) -> None:

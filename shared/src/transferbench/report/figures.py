@@ -36,6 +36,17 @@ def section_figures(section: Section) -> dict[str, list[Picture]]:
     return figures | plot_figures(section)
 
 
+def shifted_curve(section: Section) -> dict[str, list[Picture]]:
+    """Of `section_figures`, only the learning curves after the shift."""
+    pictures: list[Picture] = []
+    for column in (column for column in section.main_columns if column[1] == "shifted"):
+        has_curve = any(len(series.curve(column)) > 2 for series in section.series)
+        if has_curve and len(section.series) <= MOST_SERIES_DRAWN:
+            with drawing(column[1], pictures, 3.2) as axes:
+                _learning_curves(axes, section, column)
+    return {"Learning curves": pictures}
+
+
 def _final_scores(axes: Axes, section: Section, column: Column) -> None:
     for row, (series, style) in enumerate(styles(section).items()):
         if values := series.final_values(column):

@@ -1,5 +1,7 @@
 """The report: one page that needs no other file and no network."""
 
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +12,25 @@ from transferbench.report.summary import INTERVAL_NOTE, Section
 from transferbench.storage.files import write_text
 
 
-def write_html(path: Path, sections: list[Section]) -> None:
+def write_html(path: Path, sections: list[Section], leaderboards: Sequence[Any]) -> None:
+    """`leaderboards` are `ShownBoard`s of `compare.leaderboard`."""
     values = {"sections": sections, "figures": section_figures, "origins": _origins}
-    write_text(path, render_page("report/report.html.j2", **values))
+    write_text(path, render_page("report/report.html.j2", leaderboards=leaderboards, **values))
 
 
 def render_page(template: str, **values: Any) -> str:
-    environment = Environment(
+    return _environment().get_template(template).render(interval_note=INTERVAL_NOTE, **values)
+
+
+@cache
+def _environment() -> Environment:
+    return Environment(
         loader=PackageLoader("transferbench", "."),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template(template).render(interval_note=INTERVAL_NOTE, **values)
 
 
 def _origins(section: Section) -> list[str]:

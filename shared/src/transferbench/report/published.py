@@ -6,6 +6,18 @@ from transferbench.report.results import Result
 from transferbench.report.sources import read_rows
 from transferbench.storage.published import PUBLISHED
 from transferbench.storage.store import slug
+from transferbench.tracks import Track
+
+
+def track_rows(track: Track) -> list[Result]:
+    folders = {PUBLISHED / slug(stage.suite) for stage in track.stages}
+    rows = (row for path in sorted(folders) if path.is_dir() for row in read_rows(path))
+    return [row for row in rows if row.config["preset"] == track.label]
+
+
+def tracks_of(results: list[Result], registry: Registry) -> list[Track]:
+    presets = {result.config["preset"] for result in results}
+    return [track for track in registry.tracks.values() if track.label in presets]
 
 
 def matching_published(results: list[Result], registry: Registry) -> list[Result]:

@@ -34,6 +34,7 @@ class Origin(NamedTuple):
 
     place: int = 0
     name: str = ""
+    is_published: bool = False
 
 
 @dataclass(frozen=True)

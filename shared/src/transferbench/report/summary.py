@@ -1,8 +1,10 @@
 """Groups results for display. Only runs that differ in nothing but their seed are averaged."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePath
 from typing import Any
 
 from transferbench.report.results import Column, Result
@@ -42,6 +44,10 @@ class Series:
     @property
     def seeds(self) -> str:
         return f"{len(self.done)}" + (f" (+{len(self.failed)} failed)" if self.failed else "")
+
+    @property
+    def is_published(self) -> bool:
+        return all(result.origin.is_published for result in self.results)
 
     def curve(self, column: Column) -> dict[int, Estimate]:
         """Estimates at the steps where every seed was evaluated."""
@@ -158,6 +164,12 @@ def format_estimate(value: Estimate) -> str:
     return f"{value.mean:.{digits}f}{margin}"
 
 
-def shorten(value: Any) -> str:
+def shorten(value: Any, longest: int = _LONGEST_VALUE) -> str:
     text = str(value)
-    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"
+    return text if len(text) <= longest else f"{text[:longest]}…"
+
+
+def short_model(model: str) -> str:
+    """Without its owner or folder. `google/bert_uncased_L-2_H-128_A-2` becomes `bert-L2-H128`."""
+    name = PurePath(model).name or model
+    return re.sub(r"_uncased_L-(\d+)_H-(\d+)_A-\d+$", r"-L\1-H\2", name)
