@@ -114,7 +114,6 @@ def _label(axes: Axes, points: list[_Point], gap: float) -> None:
             ha="left" if side > 0 else "right",
             va="center",
             size=8,
-            color=point.colour,
             in_layout=False,
             arrowprops={
                 "arrowstyle": "-",

@@ -175,8 +175,7 @@ def _score(board: Leaderboard, entrant: Entrant, place: int) -> Cell:
 def _headroom(board: Leaderboard) -> Grid | None:
     rows, notes = [], []
     for told, unaware in board.headroom:
-        learner = f"({told.entry.learner})" if told.entry.learner else ""
-        cells, little = [Cell(f"{told.name} minus {unaware.name}", learner)], []
+        cells, little = [Cell(f"{told.name} minus {unaware.name}", hint=told.entry.learner)], []
         for task, ours, theirs in zip(board.tasks, told.cells, unaware.cells, strict=True):
             if not (ours and theirs):
                 cells.append(Cell())
