@@ -8,16 +8,16 @@ other seeds of the same configuration. Of a run's earlier evaluations, only the 
 learning curves are kept, and of a track's many runs not even those. In a page, a table stands
 between one of these and `<!-- end -->`:
 
-    <!-- results PRESET EXPERIMENT[,EXPERIMENT] METRIC:SPLIT... [verdict] -->
+    <!-- results PRESET EXPERIMENT[,EXPERIMENT] METRIC:SPLIT... -->
     <!-- claims SUITE -->
+    <!-- leaderboard TRACK -->
 
 `EXPERIMENT/PATTERN` takes the variants that match a shell pattern, and `EXPERIMENT/` the default.
-`verdict` adds each method's gain and verdict, as in the `pairs.csv` of `compare --published`.
 """
 
-import base64
 import re
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -27,24 +27,27 @@ import yaml
 
 from transferbench.compare.claims import CLAIMS_FILE
 from transferbench.compare.comparison import Comparison
+from transferbench.compare.contenders import Pool
 from transferbench.compare.figures import overview
 from transferbench.compare.formats import Cell, Table, as_markdown
 from transferbench.compare.inputs import read_inputs
+from transferbench.compare.leaderboard import published_figure, published_markdown
 from transferbench.errors import UsageError
 from transferbench.planning.identity import write_identities
 from transferbench.registry import PresetName, discover
 from transferbench.report.labels import placed
 from transferbench.report.results import Result, identities_of, write_csv
 from transferbench.report.sources import read_rows
-from transferbench.report.summary import MAIN_SPLITS, Series
+from transferbench.report.summary import MAIN_SPLITS
 from transferbench.storage.files import write_text
 from transferbench.storage.store import slug
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
 PAGES = (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+FIGURE = ROOT / "docs" / "comparison.svg"
 
-_BLOCK = re.compile(r"(<!-- (results|claims) (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
+_BLOCK = re.compile(r"(<!-- (results|claims|leaderboard) (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
 _ROW_NAMES = ("experiment", "preset", "method", "variant", "model")
 _CLAIMS_HEADING = (
     "# benchmarks/publish.py computes verdict, evidence, seeds_needed and figures from the rows.\n"
@@ -115,16 +118,19 @@ def claims_text(comparison: Comparison, suite: str) -> str:
 def with_tables(page: str, comparison: Comparison) -> str:
     def block(match: re.Match[str]) -> str:
         opening, kind, arguments, closing = match.groups()
-        build = _results if kind == "results" else _claims
-        return opening + as_markdown(build(comparison, *arguments.split())) + closing
+        builders: dict[str, Callable[..., str]] = {
+            "results": _results,
+            "claims": _claims,
+            "leaderboard": _leaderboard,
+        }
+        return opening + builders[kind](comparison, *arguments.split()) + closing
 
     return _BLOCK.sub(block, page)
 
 
-def _results(comparison: Comparison, preset: str, names: str, *asked: str) -> Table:
-    columns = [(text.split(":")[0], text.split(":")[1]) for text in asked if text != "verdict"]
+def _results(comparison: Comparison, preset: str, names: str, *asked: str) -> str:
+    columns = [(metric, split) for metric, split in (text.split(":") for text in asked)]
     header = ["experiment", "method", "seeds", *(f"{split} {metric}" for metric, split in columns)]
-    header += ["gain", "verdict"] * ("verdict" in asked)
     experiments, rows = names.split(","), []
     sections = [section for section in comparison.sections if section.config["preset"] == preset]
     for name, slash, pattern in (experiment.partition("/") for experiment in experiments):
@@ -133,25 +139,30 @@ def _results(comparison: Comparison, preset: str, names: str, *asked: str) -> Ta
             if slash and not fnmatchcase(series.config["variant"], pattern):
                 continue
             row: list[Cell] = [name, series.name, series.seeds, *map(series.cell, columns)]
-            row += _verdict(comparison, series) if "verdict" in asked else []
             rows.append(row[len(experiments) == 1 :])
-    return Table("", header[len(experiments) == 1 :], rows)
+    return as_markdown(Table("", header[len(experiments) == 1 :], rows))
 
 
-def _verdict(comparison: Comparison, series: Series) -> list[Cell]:
-    for pair in comparison.pairs:
-        if pair.contenders[0].series is series:
-            return [comparison.findings[pair].interval, comparison.findings[pair].verdict]
-    return [None, None]
-
-
-def _claims(comparison: Comparison, suite: str, *_: str) -> Table:
+def _claims(comparison: Comparison, suite: str) -> str:
     rows: list[list[Cell]] = [
         [judged.claim.claim, judged.verdict, judged.evidence]
         for judged in comparison.claims
         if judged.claim.suite == suite
     ]
-    return Table("", ["claim", "verdict", "evidence"], rows)
+    return as_markdown(Table("", ["claim", "verdict", "evidence"], rows))
+
+
+def _leaderboard(comparison: Comparison, track: str) -> str:
+    return published_markdown(track, comparison.registry)
+
+
+def figure(comparison: Comparison) -> str:
+    """The README's, as SVG: the `control` track or, while its version has no rows, one task set."""
+    if leaderboard := published_figure("control", comparison.registry):
+        return leaderboard
+    widest = {ranking.pool: ranking for ranking in comparison.widest_rankings}
+    (picture,) = overview(comparison, [widest[Pool("rl", "standard", "")]])
+    return picture.svg
 
 
 def main(folders: list[Path]) -> None:
@@ -162,10 +173,7 @@ def main(folders: list[Path]) -> None:
         write_text(path, claims_text(comparison, path.parent.name))
     for path in PAGES:
         write_text(path, with_tables(path.read_text(encoding="utf-8"), comparison))
-    shown = [ranking for ranking in comparison.widest_rankings if ranking.pool.preset == "standard"]
-    for picture in overview(comparison, shown):
-        svg = base64.b64decode(picture.address.partition(",")[2]).decode()
-        write_text(ROOT / "docs" / "comparison.svg", svg)
+    write_text(FIGURE, figure(comparison))
 
 
 if __name__ == "__main__":

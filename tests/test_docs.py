@@ -4,6 +4,7 @@ import runpy
 import pytest
 
 from support import ROOT, results, run
+from transferbench.compare.leaderboard import published_markdown
 from transferbench.planning.identity import read_identities
 from transferbench.report.results import Result
 
@@ -76,6 +77,12 @@ def test_published_runs_replace_their_namesakes_and_keep_other_seeds(tmp_path):
     assert publish("first") == {"0"}
     assert publish("further", "--first-seed", 1) == {"0", "1"}
     assert publish("changed", "--set", "gamma=0.5") == {"0"}
+
+
+def test_a_leaderboard_block_holds_the_tracks_published_markdown(published):
+    page = "Before.\n<!-- leaderboard robots -->\n{}<!-- end -->\nAfter.\n"
+    expected = page.format(published_markdown("robots", published.registry))
+    assert PUBLISH["with_tables"](page.format("Stale.\n"), published) == expected
 
 
 def test_an_edited_figure_is_noticed(published):
