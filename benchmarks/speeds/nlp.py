@@ -3,6 +3,7 @@
 The data comes from TRANSFERBENCH_DATA, or is downloaded."""
 
 import copy
+import random
 import tempfile
 from dataclasses import replace
 from functools import partial
@@ -12,6 +13,7 @@ from typing import Any
 
 import torch
 import transformers
+from transformers.trainer_pt_utils import get_length_grouped_indices
 
 import nlp_ttt
 from nlp_ttt.adaptation.adapters import Choice, LowRankAdapter
@@ -26,6 +28,7 @@ from transferbench.training.hardware import core_count, resolve_precision
 
 _STEP_SIZE = 1e-4
 _TUNING_STEPS = 4
+_LEAST_SPEEDUPS = {1: 5, 8: 3.5}  # By the number of maskings.
 _SMALL = "google/bert_uncased_L-2_H-128_A-2"
 _CLASSIFIER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 _TINY = Path(__file__).parents[2] / "tests" / "fixtures" / "tiny_rater"
@@ -41,9 +44,12 @@ def _about_32_tokens(tuner: FineTuner) -> list[Tokens]:
     return [tokens for tokens in tuner.inputs["train"] if 30 <= len(tokens.ids) <= 34]
 
 
-def plain_loop(device: str, maskings: int) -> Work:
-    """For each example: a real step on the library's MLM loss, a prediction, and a reload."""
-    tuner = _tuner(device, "fp32", STSB())
+def plain_loop(device: str, precision: str, maskings: int) -> Work:
+    """For each example: a real step on the library's MLM loss, a prediction, and a reload.
+
+    In bf16 it also predicts in bf16, which is faster than our fp32 and loses a small step.
+    """
+    tuner = _tuner(device, precision, STSB())
     model, network, examples = (
         tuner.model,
         tuner.model.network.eval(),
@@ -57,7 +63,9 @@ def plain_loop(device: str, maskings: int) -> Work:
         masked = model.tokenizer.mask([[tokens] * maskings], model.rngs([tokens]))
         labels = torch.full_like(masked.inputs["input_ids"], IGNORED)
         labels.view(-1)[masked.positions[0]] = masked.targets[0]
-        network.language(**masked.inputs, labels=labels).loss.backward()
+        with model.autocast():
+            loss = network.language(**masked.inputs, labels=labels).loss
+        loss.backward()
         optimizer.step()
         network.zero_grad()
         model.predict([tokens])
@@ -77,15 +85,23 @@ def low_rank(device: str, precision: str, maskings: int) -> Work:
 
 
 def peer_tuning(device: str, precision: str) -> Work:
-    """With dynamic padding and fused AdamW. Each call sets the trainer up again, which is brief."""
+    """With dynamic padding, fused AdamW, and batches of like lengths from the library's sampler.
+
+    That sampler begins with the longest batch, so each call takes a few of its batches at random.
+    Each call also sets the trainer up again, which is brief.
+    """
     task, size = STSB(), FineTune().batch_size
     tokenizer = transformers.AutoTokenizer.from_pretrained(task.pretrained.folder)
     rows = [
         {**tokenizer(*text), "labels": label} for text, label in task.data.splits["train"].examples
     ]
     network, seeds = _tuner(device, precision, task).model.network.supervised, count()
+    order = get_length_grouped_indices([len(row["input_ids"]) for row in rows], size)
+    batches = [order[start : start + size] for start in range(0, len(order) - size + 1, size)]
+    rng = random.Random(0)
 
     def work() -> int:
+        chosen = [rows[index] for batch in rng.sample(batches, _TUNING_STEPS) for index in batch]
         with tempfile.TemporaryDirectory() as folder:
             arguments = transformers.TrainingArguments(
                 folder,
@@ -93,12 +109,13 @@ def peer_tuning(device: str, precision: str) -> Work:
                 per_device_train_batch_size=size,
                 bf16=precision == "bf16",
                 use_cpu=device == "cpu",
+                train_sampling_strategy="sequential",
                 seed=next(seeds),
                 save_strategy="no",
                 disable_tqdm=True,
             )
             peer = transformers.Trainer(
-                network, arguments, train_dataset=rows, processing_class=tokenizer
+                network, arguments, train_dataset=chosen, processing_class=tokenizer
             )
             peer.remove_callback(transformers.PrinterCallback)
             peer.train()
@@ -192,26 +209,22 @@ def benchmark(device: torch.device, seconds: float) -> bool:
 
     precisions = list(dict.fromkeys(["fp32", resolve_precision("auto", device)]))
     ratios = {}
-    for maskings in (1, 8):
-        plain = rate(f"plain loop, fp32, {maskings} masking(s)", plain_loop, maskings)
+    for maskings, low in _LEAST_SPEEDUPS.items():
         for precision in precisions:
-            ours = rate(
-                f"low-rank, {precision}, {maskings} masking(s)", low_rank, precision, maskings
-            )
-            ratios[precision, maskings] = ours / plain
+            case = f"{precision}, {maskings} masking(s)"
+            plain = rate(f"plain loop, {case}", plain_loop, precision, maskings)
+            ratios[case, low] = rate(f"low-rank, {case}", low_rank, precision, maskings) / plain
     tunings = {
         precision: rate(f"fine-tuning, {precision}", tuning, precision)
         / rate(f"Trainer, {precision}", peer_tuning, precision)
         for precision in precisions
     }
     print()
-    met = []
+    met = [
+        verdict(f"Test time over the plain loop, {case}", ratio, low=low)
+        for (case, low), ratio in ratios.items()
+    ]
     for precision in precisions:
-        low = {"fp32": 2.5, "bf16": 8}[precision]
-        met.append(
-            verdict(f"Test time over the plain loop, {precision}", ratios[precision, 1], low=low)
-        )
-        print(f"The same with eight maskings: {ratios[precision, 8]:.2f}")
         met.append(verdict(f"Fine-tuning over Trainer, {precision}", tunings[precision], low=1))
     if "bf16" not in precisions:
         print("bf16: not measured, since this processor only emulates it")

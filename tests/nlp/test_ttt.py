@@ -45,6 +45,17 @@ def test_low_rank_steps_equal_real_ones(models, toy_tasks, family, method, kind,
     assert (torch.cat(fast[0]) - torch.cat(fast[1])).abs().mean() > 1e-4
 
 
+@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta"])
+def test_the_last_layer_skips_the_tokens_that_no_head_reads(models, task, family):
+    tuner = FineTune(diagnosed=0).learner(replace(task, model=models[family]), trainer(), 1)
+    network, batch = tuner.model.network.eval(), tuner.model.tokenizer.pad(tuner.inputs["source"])
+    lengths = []
+    last = network.shared_layers()[-1]
+    with last.register_forward_hook(lambda _, __, output: lengths.append(output.shape[1])):
+        assert_close(network(batch), network.supervised(**batch).logits)
+    assert lengths == [1, batch["input_ids"].shape[1]]
+
+
 @pytest.fixture(scope="module")
 def tuner(toy_tasks):
     return train(FineTune(), toy_tasks["regression"], 2)[0]

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import transformers
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
 from nlp_ttt.pretrained import Pretrained
 from nlp_ttt.problems import Problem, Questions
@@ -17,6 +18,14 @@ NO_MLM_HEAD = (
     "the model has no masked-language-modelling head, and this method needs one. Name the "
     "pretrained model that it came from with --set parent=NAME, or use a method such as tent."
 )
+# By family, the part of an encoder layer from which on no token is mixed with another. In all
+# of these families, a head for whole texts reads the first token alone.
+_AFTER_ATTENTION = {
+    **dict.fromkeys(
+        ("bert", "electra", "roberta", "xlm-roberta"), "encoder.layer.{}.attention.output"
+    ),
+    "distilbert": "transformer.layer.{}.sa_layer_norm",
+}
 
 
 class TwoHeads(nn.Module):
@@ -29,6 +38,7 @@ class TwoHeads(nn.Module):
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self._finds_answers = isinstance(problem, Questions)
+        self._scores_whole_texts = problem.head == "SequenceClassification"
         self.supervised: Any = _with_task_head(pretrained, problem)
         self.supervised.config.update({"pad_token_id": pretrained.padding_id})
         self.language: Any = None
@@ -62,6 +72,11 @@ class TwoHeads(nn.Module):
 
     def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
         """The task head's logits: `[inputs, outputs]`, or `[inputs, tokens, outputs]`."""
+        ids = inputs["input_ids"]
+        if self._scores_whole_texts and self._after_last_attention():
+            firsts = torch.arange(0, ids.numel(), ids.shape[1], device=ids.device)
+            with self._only_at(firsts.unsqueeze(1)):
+                return self.supervised(**inputs).logits.float()
         output = self.supervised(**inputs)
         if self._finds_answers:
             return torch.stack([output.start_logits, output.end_logits], dim=2).float()
@@ -77,16 +92,37 @@ class TwoHeads(nn.Module):
         if self.language is None:
             raise UsageError(NO_MLM_HEAD)
 
-        def select(encoder: nn.Module, arguments: Any, output: Any) -> None:
-            output.last_hidden_state = output.last_hidden_state.flatten(0, 1)[masked.positions]
-
-        with self.encoder.register_forward_hook(select):
+        with self._only_at(masked.positions):
             logits = self.language(**masked.inputs).logits.float()
         losses = nn.functional.cross_entropy(
             logits.flatten(0, 1), masked.targets.flatten(), ignore_index=IGNORED, reduction="none"
         )
         counts = (masked.targets != IGNORED).sum(dim=1).clamp(min=1)
         return losses.view_as(masked.targets).sum(dim=1) / counts
+
+    def _only_at(self, positions: Tensor) -> RemovableHandle:
+        """A hook that drops all other tokens from the encoder, as early as that changes nothing.
+
+        `positions` index the flattened tokens, and their shape replaces `[inputs, tokens]`.
+        """
+
+        def select_inputs(layer: nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+            return tuple(states.flatten(0, 1)[positions] for states in arguments)
+
+        def select_output(encoder: nn.Module, arguments: Any, output: Any) -> None:
+            output.last_hidden_state = output.last_hidden_state.flatten(0, 1)[positions]
+
+        if layer := self._after_last_attention():
+            return layer.register_forward_pre_hook(select_inputs)
+        return self.encoder.register_forward_hook(select_output)
+
+    def _after_last_attention(self) -> nn.Module | None:
+        config = self.encoder.config
+        path = _AFTER_ATTENTION.get(config.model_type)
+        # In training, dropout would draw other numbers for fewer tokens.
+        if path is None or self.encoder.training or config.chunk_size_feed_forward:
+            return None
+        return self.encoder.get_submodule(path.format(config.num_hidden_layers - 1))
 
 
 def _with_task_head(pretrained: Pretrained, problem: Problem) -> Any:
