@@ -145,6 +145,24 @@ _INSPECT = Command(
 )
 
 
+def _score_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("runs", metavar="RUNS", help="a folder of finished nlp runs, or one run's")
+    add("--metric", metavar="NAME_OR_FILE", required=True, help="a name on the Hub, or a .py file")
+    add("--trust-remote-code", action="store_true", help="download the Hub's script, and run it")
+    add("--revision", metavar="COMMIT", help="of that script")
+    add("--subset", metavar="NAME", help="the metric's configuration, as mrpc is of glue")
+    add("--set", action="append", metavar="KEY=VALUE", help="an option of the metric")
+    add("--out", metavar="FILE.csv", help="also write each seed's scores")
+
+
+_SCORE = Command(
+    "score finished nlp runs with a metric of the evaluate library",
+    _score_arguments,
+    "nlp_ttt.scoring:score",
+)
+
+
 def register(registry: Registry) -> None:
     registry.shelf("nlp").reserved |= _RESERVED
     registry.add_suite(
@@ -169,3 +187,4 @@ def register(registry: Registry) -> None:
     registry.add_command("inspect", _INSPECT)
     registry.add_command("predict", _PREDICT)
     registry.add_command("export", _EXPORT)
+    registry.add_command("score", _SCORE)
