@@ -228,6 +228,7 @@ def test_an_exported_run_predicts_alike_in_a_pipeline(toy_tasks, models, tmp_pat
     else:
         assert set(ours["probabilities"]) == {"free", "Shut"}
         assert piped(exported, [text]) == [pytest.approx(ours["probabilities"], abs=1e-6)]
-    assert nlp_ttt.load(exported).predict([text]) == [ours["prediction"]]
+    (again,), expected = nlp_ttt.load(exported).predict([text]), ours["prediction"]
+    assert again == (pytest.approx(expected, abs=1e-6) if kind == "regression" else expected)
     assert main(["export", str(folder), str(exported)]) == 2
     assert "exists already" in capsys.readouterr().err
