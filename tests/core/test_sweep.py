@@ -24,7 +24,8 @@ def test_a_sweep_leaves_results_a_report_and_run_folders(tmp_path, capsys):
     }
     assert {row["step"] for row in rows} == {"0", "10", "20"}
     costs = {row["metric"]: row["value"] for row in rows if row["split"] == "all"}
-    assert costs.keys() == {"updates", "env_steps", "train_seconds", "test_seconds"}
+    seconds = {"train_seconds", "train_core_seconds", "test_seconds"}
+    assert costs.keys() == {"updates", "env_steps", *seconds}
     assert float(costs["updates"]) == 20
     assert re.search(r"descent +3 +[\d.]+ ± [\d.]+", capsys.readouterr().out)
     folder = Store(tmp_path).folders()[0].path

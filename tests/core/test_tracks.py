@@ -1,5 +1,7 @@
+import json
 import shutil
 from dataclasses import replace
+from itertools import product
 
 import pytest
 
@@ -113,6 +115,7 @@ def test_smoke_tries_its_tasks_and_ranks_nothing(rows, tmp_path, capsys):
         ("--preset paper", "a track fixes preset"),
         ("--grid lr=1,2", "a track fixes grid"),
         ("--set slope=0", "which the track fixes"),
+        ("--set stepe/lr=1", "Did you mean 'steep'?"),
         ("--set crawl.steps=11", "allows 10 steps on gentle"),
     ],
 )
@@ -122,7 +125,36 @@ def test_what_would_make_the_ranking_unfair_is_refused(tmp_path, capsys, argumen
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize(("name", "runs"), [("control", 4 * 15 * 10), ("robots", 3 * 6 * 5)])
+@pytest.mark.parametrize(("name", "runs"), [("control", 4 * 16 * 10), ("robots", 3 * 6 * 5)])
 def test_the_built_in_tracks_have_one_task_in_each_stage(tmp_path, capsys, name, runs):
     assert main(["run", "--track", name, "--dry-run", "--out", str(tmp_path)]) == 0
     assert capsys.readouterr().out.count(f"-{name}-v1/") == runs
+
+
+def rates(out):
+    """The `lr` that each method ran with on each task."""
+    configs = (json.loads(path.read_text()) for path in out.glob("toy/*/*/seed-0/config.json"))
+    return {(c["experiment"], c["method"]): c["method_settings"]["lr"] for c in configs}
+
+
+def register_tuned(registry):
+    register(registry)
+    stages = [replace(stage, settings={"lr": 0.01, "unheard_of": 1}) for stage in LINES.stages]
+    tuned = {"steep/descent.lr": 0.02, "gentle/descent.lr": 0.03, "gentle/crawl.lr": 0.04}
+    registry.add_track(replace(LINES, name="tuned", seeds=1, stages=tuple(stages), tuned=tuned))
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({}, [0.02, 0.01, 0.03, 0.01]),
+        ({"lr": 0.05}, [0.05] * 4),
+        ({"mine.lr": 0.05, "gentle/mine.lr": 0.06}, [0.02, 0.05, 0.03, 0.06]),
+    ],
+)
+def test_the_user_overrules_the_tuning_which_overrules_the_stage(tmp_path, settings, expected):
+    options = {"methods": "descent,mine", "settings": settings, "plugins": [register_tuned]}
+    transferbench.run(track="tuned", out=tmp_path, **options)
+    assert rates(tmp_path) == dict(
+        zip(product(("steep", "gentle"), ("descent", "mine")), expected, strict=True)
+    )

@@ -155,7 +155,10 @@ def _parse(argv: list[str], registry: Registry) -> dict[str, Any]:
     parsers["continue"].add_argument("--steps", metavar="N", required=True, help="the whole budget")
     run.add_argument("--track", metavar="NAME", help="in place of --suite: run it, and be ranked")
     run.add_argument("--dry-run", action="store_true", help="list the runs, and train nothing")
-    tune.add_argument("--trials", metavar="N", help=f"for each method; default {Tuning.trials}")
+    tune.add_argument("--track", metavar="NAME", help="in place of --suite: tune on each task")
+    tune.add_argument(
+        "--trials", metavar="N", help=f"for each method; default {Tuning.trials}, or the track's"
+    )
     tune.add_argument("--dry-run", action="store_true", help="say what would be searched")
     listing.add_argument("--suite", metavar="NAME", help="show this suite only")
     report.add_argument("dir", metavar="DIR", help="the --out folder of `run`")
@@ -167,7 +170,7 @@ def _parse(argv: list[str], registry: Registry) -> dict[str, Any]:
     render.add_argument("--out", metavar="FILE", help="default: RUN/video.mp4")
     namespace, extra = parser.parse_known_args(argv)
     if extra and namespace.command in ("run", "tune") and extra[0].startswith("-"):
-        known = [*_RUN_FLAGS, "--dry-run", "--trials" if namespace.command == "tune" else "--track"]
+        known = [*_RUN_FLAGS, "--dry-run", "--track", *["--trials"] * (namespace.command == "tune")]
         raise unknown("flag", extra[0].partition("=")[0], known)
     if extra:
         parser.error(f"unexpected argument {extra[0]!r}")
@@ -220,14 +223,18 @@ def _run(flags: dict[str, Any], registry: Registry) -> bool:
 
 
 def _tune(flags: dict[str, Any], registry: Registry) -> bool:
-    tuning = Tuning.from_values(flags)
+    track = registry.tracks[flags.pop("track")] if "track" in flags else None
+    tuning = Tuning.from_values({"trials": track.trials, **flags} if track else flags)
     flags.pop("trials", None)
     request = _request(flags)
-    registry.chosen_suites(request.suite)
+    if not track:
+        registry.chosen_suites(request.suite)
 
-    from transferbench.tuning.tuner import tune
+    from transferbench.tuning.tuner import tune, tune_track
 
     with _stopping_on_sigterm():
+        if track:
+            return tune_track(track, request, tuning.trials, registry)
         return tune(request, tuning.trials, registry)
 
 

@@ -29,9 +29,10 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def setting_name(typed: str) -> str:
-    """`Batch-Size` and `batch_size` are the same key. In `METHOD.KEY`, the method keeps its `-`."""
-    method, dot, key = typed.strip().lower().rpartition(".")
-    return method + dot + key.replace("-", "_")
+    """`Batch-Size` and `batch_size` are the same key. In `TASK/METHOD.KEY`, names keep `-`."""
+    experiment, slash, rest = typed.strip().lower().rpartition("/")
+    method, dot, key = rest.rpartition(".")
+    return experiment + slash + method + dot + key.replace("-", "_")
 
 
 def load_yaml(text: str | bytes, source: str) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 class Stage:
     """One variant of an experiment, at its `standard` preset and under `settings`.
 
+    A key of `settings` that is not the task's applies to each method that has such a setting.
     A method may spend fewer than `steps`, by its `METHOD.steps`, and never more. The stages of
     one `group` have a leaderboard of their own, for a track in which no method suits every task.
     """
@@ -36,6 +37,8 @@ class Track:
     """Any change to its tasks, budgets or seeds makes a new `version`, with rows of its own.
 
     `methods` are those that run when the user names none. No two `stages` have one experiment.
+    `tuned` holds what `tune --track` found for them, under keys `EXPERIMENT/METHOD.KEY`, with
+    `trials` trials for each method on each task.
     """
 
     name: str
@@ -45,6 +48,8 @@ class Track:
     stages: tuple[Stage, ...]
     methods: tuple[str, ...]
     headroom: tuple[Headroom, ...] = ()
+    trials: int = 8
+    tuned: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def label(self) -> str:

@@ -29,7 +29,7 @@ class TrialPPO(ControlMethod):
     trials: int = setting(100, at_least=1, at_most=100_000)
     epochs: int = setting(5, at_least=1, at_most=1000)
     minibatches: int = setting(1, at_least=1)
-    lr: float = setting(1e-3, above=0, search=Range(2e-4, 5e-3, log=True))
+    lr: float = setting(1e-3, above=0, search=Range(1e-3, 1e-2, log=True))
     clip: float = setting(0.2, above=0)
     gamma: float = setting(0.99, at_least=0, at_most=1, search=(0.9, 0.97, 0.99))
     gae_lambda: float = setting(0.95, at_least=0, at_most=1, search=(0.8, 0.9, 0.95))

@@ -1,27 +1,56 @@
-"""The two control tracks. They name experiments of the `rl` suite too, and import nothing of it."""
+"""The two control tracks. They name experiments of the `rl` suite too, and import nothing of it.
 
+A stage's settings are where tuning starts, and are alike for all the methods of a learner. What
+`tune --track NAME` found from there is in `tuned/NAME.yaml`.
+"""
+
+from pathlib import Path
 from typing import Any
 
-from transferbench import Stage, Track
+from transferbench import Headroom, Stage, Track
+from transferbench.configs import read_config
 
 _PPO = ("ppo", "ppo-concat", "ppo-adapter", "rl2", "rl2-stacked", "varibad")
 _SAC = ("unaware", "concat", "adapter", "dma-sh", "pearl")
-# A step costs SAC about a hundred times what it costs PPO, so it gets the `quick` preset's size.
+
+_SMALL_PPO = {
+    "hidden_size": 32,
+    "epochs": 4,
+    "minibatches": 4,
+    "lr": 5e-3,
+    "anneal_lr": True,
+    "initial_log_std": -0.5,
+}
+_SHORT_ROLLOUTS = {
+    "trials": 64,
+    "rollout_steps": 32,
+    # It differentiates through whole trials, and with 64 of them it would make too few updates.
+    "maml.rollout_steps": None,
+    "maml.trials": 16,
+}
+# An update costs SAC more than a hundred steps cost PPO, so it gets fewer of both.
 _NARROW_SAC = {
-    "steps": 72_000,
+    **{f"{method}.steps": 48_000 for method in _SAC},
     "width_scale": 1 / 4,
-    "batch_size": 64,
+    "envs": 16,
+    "batch_size": 128,
     "warmup_steps": 4000,
-    "actor_lr": 1e-3,
+    "actor_lr": 3e-3,
     "critic_lr": 3e-3,
     "temperature_lr": 3e-3,
-    "polyak": 0.02,
+    "polyak": 0.05,
 }
+# A third of the experiment's lengths, since a test on them all would take longer than training.
+_POLES = ((9.8,), (1.0,), (0.1,), tuple(tenths / 10 for tenths in range(1, 101)), (10.0,))
 
 
-def _small(suite: str, experiment: str, **settings: Any) -> Stage:
-    sac = {f"{method}.{key}": value for method in _SAC for key, value in _NARROW_SAC.items()}
-    return Stage(suite=suite, experiment=experiment, steps=400_000, settings=sac | settings)
+def _small(experiment: str, **settings: Any) -> Stage:
+    shared = _SMALL_PPO | _SHORT_ROLLOUTS | _NARROW_SAC
+    return Stage(suite="rl", experiment=experiment, steps=200_000, settings=shared | settings)
+
+
+def _tuned(name: str) -> dict[str, Any]:
+    return read_config(Path(__file__).parent / "tuned" / f"{name}.yaml")
 
 
 TRACKS = (
@@ -31,12 +60,31 @@ TRACKS = (
         summary="four small tasks, on which a hidden context changes the dynamics or the goal",
         seeds=10,
         stages=(
-            _small("rl", "ode-1d"),
-            _small("rl", "cartpole-distractors", distractors=100),
-            _small("rl", "pendulum"),
-            _small("metarl", "point-goal"),
+            _small("ode-1d", gamma=0.8, gae_lambda=0.8, initial_log_std=-1.5),
+            _small(
+                "cartpole-distractors",
+                distractors=100,
+                test_axes=_POLES,
+                gamma=0.99,
+                gae_lambda=0.95,
+                initial_log_std=0.0,
+            ),
+            _small("pendulum", gamma=0.97, gae_lambda=0.9),
+            Stage(
+                suite="metarl",
+                experiment="point-goal",
+                steps=400_000,
+                # The goal is found in one episode and used in the next, so gradients must span both.
+                settings=_SMALL_PPO | _NARROW_SAC | {"trials": 40, "gae_lambda": 0.9},
+            ),
         ),
-        methods=(*_PPO, "ppo-cgate", "rl2-adapter", "rma", "maml", *_SAC),
+        methods=(*_PPO, "ppo-unaware", "ppo-cgate", "rl2-adapter", "rma", "maml", *_SAC),
+        headroom=(
+            Headroom(told="ppo-concat", unaware="ppo-unaware"),
+            Headroom(told="concat", unaware="unaware"),
+        ),
+        trials=6,
+        tuned=_tuned("control"),
     ),
     Track(
         name="robots",
@@ -49,5 +97,7 @@ TRACKS = (
             Stage(suite="metarl", experiment="walker-params", steps=3_000_000),
         ),
         methods=_PPO,
+        headroom=(Headroom(told="ppo-concat", unaware="ppo"),),
+        trials=3,
     ),
 )

@@ -15,6 +15,8 @@ from transferbench.control import ControlTask
 from transferbench.control.simulator import Array
 
 CLOCK_SIZE = 2
+# A call to a small recurrent network costs about as much as this many rows within one.
+_ROWS_PER_CALL = 256
 
 Network = Callable[[Tensor, Any], tuple[Tensor, Any]]
 """Takes `[time, trials, size]` and a memory, and returns its outputs and its memory after them."""
@@ -90,7 +92,10 @@ class Sequences:
         left = chosen[np.argsort(-lengths[chosen], kind="stable")]
         while len(left):
             time = np.arange(lengths[left[0]])[:, None]
-            runs, left = np.split(left, [np.count_nonzero(2 * lengths[left] > len(time))])
+            is_similar = 2 * lengths[left] > len(time)
+            padding = (len(time) - lengths[left][~is_similar]).sum()
+            count = len(left) if padding <= _ROWS_PER_CALL else np.count_nonzero(is_similar)
+            runs, left = left[:count], left[count:]
             rows = starts[runs] + np.minimum(time, lengths[runs] - 1)
             self._blocks.append((runs, rows, np.flatnonzero(time < lengths[runs])))
         self.rows: Array = np.concatenate([rows.ravel()[real] for _, rows, real in self._blocks])
@@ -100,9 +105,15 @@ class Sequences:
         outputs = []
         for runs, rows, real in self._blocks:
             opening = map_memory(itemgetter((..., runs, slice(None))), memory)
-            outputs.append(network(inputs[rows], opening)[0].flatten(0, 1)[real])
+            block = _rows_of(inputs, rows.ravel()).view(*rows.shape, -1)
+            outputs.append(_rows_of(network(block, opening)[0].flatten(0, 1), real))
         return torch.cat(outputs)
 
     def read_in_order(self, network: Network, inputs: Tensor, memory: Any = None) -> Tensor:
         """`read`, sorted by row."""
-        return self.read(network, inputs, memory)[np.argsort(self.rows)]
+        return _rows_of(self.read(network, inputs, memory), np.argsort(self.rows))
+
+
+def _rows_of(values: Tensor, rows: Array) -> Tensor:
+    """`values[rows]`, several times faster in both passes."""
+    return values.index_select(0, torch.as_tensor(rows, device=values.device))

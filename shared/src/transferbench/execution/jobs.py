@@ -205,4 +205,6 @@ def _final_records(index: int, history: History, adapted: History | None) -> lis
         "train_seconds": history.train_seconds / seeds,
         "test_seconds": test_seconds / seeds,
     }
+    if math.isfinite(history.train_core_seconds):
+        cost["train_core_seconds"] = history.train_core_seconds / seeds
     return [*records, *as_records(history.step, {"all": cost | extra})]

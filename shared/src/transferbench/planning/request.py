@@ -106,9 +106,10 @@ class Request(Settings):
         methods = cls.from_values({"methods": values.get("methods")}).methods
 
         def holds(key: str) -> bool:
-            method, dot, name = key.rpartition(".")
+            for_any_task = key.rpartition("/")[2]
+            method, dot, name = for_any_task.rpartition(".")
             is_run = not (dot and methods) or method in map(str.lower, methods or ())
-            return is_run and not {key, name} & {*values, *grid}
+            return is_run and not {key, for_any_task, name} & {*values, *grid}
 
         kept = {key: value for key, value in in_file.items() if holds(key)}
         kept_grid = {key: value for key, value in grid_in_file.items() if holds(key)}

@@ -1,13 +1,19 @@
-"""Expands a track into runs. The user chooses the methods and their settings, and nothing else."""
+"""Expands a track into runs. The user chooses the methods and their settings, and nothing else.
 
+Later layers win: the stage's settings, the track's tuned ones, the user's, and the user's for this
+stage alone, whose keys begin with `EXPERIMENT/`.
+"""
+
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
-from transferbench.errors import UsageError
+from transferbench.errors import UsageError, unknown
 from transferbench.planning.layers import addressed
 from transferbench.planning.plan import TaskCache, plan
 from transferbench.planning.recipes import Run
 from transferbench.planning.request import Request
-from transferbench.registry import Registry
+from transferbench.registry import Registry, Shelf
 from transferbench.tracks import Stage, Track
 
 _FIXED = ("suite", "experiment", "seeds", "first_seed", "grid")
@@ -15,43 +21,80 @@ _FIXED = ("suite", "experiment", "seeds", "first_seed", "grid")
 
 def plan_track(track: Track, request: Request, registry: Registry) -> list[Run]:
     """With the preset `smoke`, its tasks run at that size, to try a method out."""
+    request, tasks, runs = checked(track, request), TaskCache(), []
+    for stage in track.stages:
+        part = stage_request(track, stage, request, registry, track.tuned)
+        planned = plan(part, registry, stand_ins=False, tasks=tasks)
+        runs += planned if request.preset == "smoke" else _labelled(track, stage, planned)
+    return runs
+
+
+def checked(track: Track, request: Request) -> Request:
+    """`request` with its methods filled in, unless it asks for what the track fixes."""
     if chosen := request.chosen(_FIXED if request.preset == "smoke" else (*_FIXED, "preset")):
         raise UsageError(f"a track fixes {chosen[0]}. Leave it out, or run without --track.")
-    request, tasks = replace(request, methods=request.methods or track.methods), TaskCache()
-    return [run for stage in track.stages for run in _runs(track, stage, request, registry, tasks)]
+    experiments = [stage.experiment for stage in track.stages]
+    for key in request.overrides:
+        experiment, slash, _ = key.rpartition("/")
+        if slash and experiment not in experiments:
+            raise unknown(f"task of the track {track.name}:", experiment, experiments)
+    return replace(request, methods=request.methods or track.methods)
 
 
-def _runs(
-    track: Track, stage: Stage, request: Request, registry: Registry, tasks: TaskCache
-) -> list[Run]:
-    methods, is_trial = request.methods or (), request.preset == "smoke"
+def stage_request(
+    track: Track, stage: Stage, request: Request, registry: Registry, tuned: Mapping[str, Any]
+) -> Request:
+    """What a `checked` request asks of one stage, as if there were no track."""
     shelf = registry.shelf(registry.chosen_suites(stage.suite)[0].name)
+    given = for_stage(stage, request.overrides)
     task = shelf.tasks[shelf.experiments[stage.experiment].task].load()
     for name in task.setting_names():
-        if name in request.overrides and name not in task.unidentifying_names():
+        if name in given and name not in task.unidentifying_names():
             raise UsageError(f"{name} is a setting of {stage.experiment}, which the track fixes.")
-    given = {*request.overrides, *(["steps"] if request.steps else [])}
-
-    def holds(key: str) -> bool:
-        """The track's choice for a method gives way to the user's, and does not fit `smoke`."""
-        if "." not in key:
-            return True
-        names = {addressed(key, method) for method in methods} - {None}
-        return bool(names) and not names & given and not is_trial
-
-    settings = {key: value for key, value in stage.settings.items() if holds(key)}
-    request = replace(
+    settings = {key: stage.settings[key] for key in task.setting_names() if key in stage.settings}
+    request = replace(request, suite=stage.suite, experiment=stage.experiment)
+    if request.preset == "smoke":  # The track's choices for methods do not fit that size.
+        return replace(request, overrides=settings | given)
+    for_methods = {key: value for key, value in stage.settings.items() if key not in settings}
+    chosen = {*given, *(["steps"] if request.steps else [])}
+    for layer in (for_methods, for_stage(stage, tuned)):
+        settings |= _by_method(layer, request.methods or (), shelf, chosen)
+    return replace(
         request,
-        suite=stage.suite,
-        experiment=stage.experiment,
-        overrides={**settings, **request.overrides},
+        preset="standard",
+        seeds=track.seeds,
+        steps=request.steps or stage.steps,
+        # Only the end of training is ranked, and a test can cost more than the training.
+        evaluations=request.evaluations or 0,
+        overrides=settings | given,
     )
-    if is_trial:
-        return plan(request, registry, stand_ins=False, tasks=tasks)
-    sized = replace(
-        request, preset="standard", seeds=track.seeds, steps=request.steps or stage.steps
-    )
-    runs = plan(sized, registry, stand_ins=False, tasks=tasks)
+
+
+def for_stage(stage: Stage, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `settings` that apply to `stage`, without their `EXPERIMENT/`."""
+    values = {}
+    for key in sorted(settings, key=lambda key: "/" in key):
+        experiment, slash, name = key.rpartition("/")
+        if not slash or experiment == stage.experiment:
+            values[name] = settings[key]
+    return values
+
+
+def _by_method(
+    layer: Mapping[str, Any], methods: tuple[str, ...], shelf: Shelf, chosen: set[str]
+) -> dict[str, Any]:
+    """`layer` as `METHOD.KEY`, for the methods that take each key. The user's `chosen` stay out."""
+    values = {}
+    for key in sorted(layer, key=lambda key: "." in key):
+        for method in methods:
+            name = addressed(key, method)
+            takes = "." in key or name in shelf.methods[method].load().setting_names()
+            if name and takes and name not in chosen:
+                values[f"{method}.{name}"] = layer[key]
+    return values
+
+
+def _labelled(track: Track, stage: Stage, runs: list[Run]) -> list[Run]:
     labelled = {}
     for recipe in dict.fromkeys(run.recipe for run in runs):
         if recipe.steps > stage.steps:

@@ -18,7 +18,8 @@ class History:
     """Counters for one seed, seconds for all seeds together, and each seed's records.
 
     A record is `{"step", "split", "metric", "value"}`. `failures` holds, for each seed, why it
-    diverged, or `None`.
+    diverged, or `None`. `train_core_seconds` is processor time, summed over this process's threads,
+    so other work on the machine changes it far less than it does `train_seconds`.
     """
 
     records: list[list[dict[str, Any]]]
@@ -30,6 +31,7 @@ class History:
     test_seconds: float = 0.0
     metric_sums: dict[str, Any] = field(default_factory=dict)
     metric_counts: dict[str, int] = field(default_factory=dict)
+    train_core_seconds: float = 0.0
 
     @classmethod
     def empty(cls, seeds: int) -> "History":
@@ -46,15 +48,17 @@ class History:
             updates=round(cost["updates"]),
             env_steps=round(cost["env_steps"]),
             train_seconds=cost["train_seconds"],
+            train_core_seconds=cost.get("train_core_seconds", math.nan),
         )
 
-    def add_update(self, update: Update, seconds: float) -> None:
+    def add_update(self, update: Update, seconds: float, core_seconds: float = 0.0) -> None:
         if update.steps < 1:
             raise ValueError("an update must spend at least one step of the budget")
         self.step += update.steps
         self.updates += update.updates
         self.env_steps += update.env_steps
         self.train_seconds += seconds
+        self.train_core_seconds += core_seconds
         # Summed where they lie: reading a number back from a GPU would stall every update.
         for name, value in update.metrics.items():
             tensor = torch.as_tensor(value).detach()

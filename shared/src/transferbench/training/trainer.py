@@ -1,5 +1,6 @@
 """The one training loop, which owns device, precision, seeding, schedule and checkpoints."""
 
+import math
 import random
 import sys
 import threading
@@ -204,9 +205,11 @@ class Trainer:
             shown = time.perf_counter()
             save_at = shown + checkpoint_seconds
             while history.step < steps and not all(history.failures):
-                before, started = history.step, time.perf_counter()
+                before, started, used = history.step, time.perf_counter(), time.process_time()
                 update = learner.update(before)
-                history.add_update(update, time.perf_counter() - started)
+                history.add_update(
+                    update, time.perf_counter() - started, time.process_time() - used
+                )
                 finished = history.step >= steps
                 if finished or history.step * evaluations // steps > before * evaluations // steps:
                     evaluate()
@@ -242,7 +245,8 @@ class Trainer:
         for rng, saved in zip(self.rngs, state["rngs"], strict=True):
             rng.bit_generator.state = saved
         self._set_global_rng_state(state["global_rngs"])
-        return History(**state["history"])
+        # A checkpoint from before processor time was counted leaves the total unknown.
+        return History(**{"train_core_seconds": math.nan, **state["history"]})
 
     def _global_rng_state(self) -> dict[str, Any]:
         state: dict[str, Any] = {

@@ -39,16 +39,26 @@ def write_trials(path: Path, trials: Trials) -> None:
                 writer.writerow(map(as_text, (*cells, *map(trial.settings.get, names))))
 
 
-def write_best(path: Path, request: Request, trials: Trials, trial_count: int) -> None:
-    values: dict[str, Any] = {name: getattr(request, name) for name in _KEPT_OPTIONS}
+def best_settings(trials: Trials) -> dict[str, Any]:
+    """Each method's, as `METHOD.KEY`."""
+    return {
+        f"{method}.{name}": value
+        for method, tried in trials.items()
+        for name, value in best(tried).settings.items()
+    }
+
+
+def write_best(path: Path, request: Request, found: Mapping[str, Any], trial_count: int) -> None:
+    """A request for a track names no suite, and no preset unless it is `smoke`."""
+    kept = _KEPT_OPTIONS if request.suite else request.chosen(_KEPT_OPTIONS)
+    values: dict[str, Any] = {name: getattr(request, name) for name in kept}
     values = {name: value for name, value in values.items() if value is not None}
     if request.precision != "auto":
         values["precision"] = request.precision
     values |= request.overrides
     if request.grid:
         values["grid"] = request.grid
-    for method, tried in trials.items():
-        values |= {f"{method}.{name}": value for name, value in best(tried).settings.items()}
+    values |= found
     heading = f"# Format {FORMAT_VERSION}. Each method's best of {trial_count} trials of `tune`.\n"
     plain = json.loads(json.dumps(values))  # Safe YAML has lists, and no tuples.
     write_text(path, heading + yaml.safe_dump(plain, sort_keys=False, allow_unicode=True))

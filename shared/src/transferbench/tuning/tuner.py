@@ -2,8 +2,10 @@
 
 import shlex
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from transferbench.errors import UsageError
@@ -13,11 +15,13 @@ from transferbench.planning.layers import merged
 from transferbench.planning.plan import TaskCache, plan
 from transferbench.planning.recipes import Recipe, Run
 from transferbench.planning.request import MOST_RUNS, Request
+from transferbench.planning.tracks import checked, for_stage, stage_request
 from transferbench.registry import ALL_SUITES, Registry
 from transferbench.settings import Search
 from transferbench.storage.files import user_path, write_json
-from transferbench.storage.store import Store
-from transferbench.tuning.outcome import best, print_best, write_best, write_trials
+from transferbench.storage.store import Store, slug
+from transferbench.tracks import Track
+from transferbench.tuning.outcome import best, best_settings, print_best, write_best, write_trials
 from transferbench.tuning.scoring import scored, selection_scales
 from transferbench.tuning.search import Trial, propose
 
@@ -31,38 +35,59 @@ _ROUND = 4
 
 def tune(request: Request, trial_count: int, registry: Registry) -> bool:
     """Returns whether every method had a trial that succeeded, and `best.yaml` was written."""
-    tuner = _Tuner(request, trial_count, registry)
-    for method, space in tuner.spaces.items():
-        nothing = "nothing: it declares no `search` for any setting that is left open"
-        print(f"{method} searches {', '.join(space) or nothing}.", file=sys.stderr)
-    if request.dry_run:
-        print(f"Up to {trial_count * len(tuner.runs):,} runs, in {tuner.store.root}")
-        return True
-    with claimed(tuner.store, request):
-        write_json(tuner.store.tuning_marker, {"first_seed": FIRST_TUNING_SEED})
-        for start in range(0, trial_count, _ROUND):
-            tuner.run_round(start, min(_ROUND, trial_count - start))
-            write_trials(tuner.out / "trials.csv", tuner.trials)
-        print_best(tuner.trials)
-        print(f"Trials: {tuner.out / 'trials.csv'}")
-        for method, trials in tuner.trials.items():
-            if error := best(trials).error:
-                print(f"error: every trial of {method} failed: {error}", file=sys.stderr)
-                return False
-        write_best(path := tuner.out / "best.yaml", tuner.request, tuner.trials, trial_count)
-    print(f"Best:   {path}\nThe best of many scores is too high. For results on fresh seeds, run:")
-    print(f"transferbench run --config {shlex.quote(str(path))}")
+    tuner = _Tuner(request, trial_count, registry, request.overrides)
+    if not tuner.search():
+        return False
+    if not request.dry_run:
+        _conclude(tuner.out, tuner.request, best_settings(tuner.trials), trial_count, "")
     return True
 
 
+def tune_track(track: Track, request: Request, trial_count: int, registry: Registry) -> bool:
+    """`tune` on each of the track's tasks, from the settings that it has before any tuning."""
+    sampling = {"seeds": request.seeds or 1, "first_seed": request.first_seed}
+    request = checked(track, replace(request, seeds=None, first_seed=0))
+    size = f"{track.name}-smoke" if request.preset == "smoke" else track.label
+    out = user_path(request.out or f"runs/{slug(size)}-tuning")
+    tuners, found = {}, {}
+    for stage in track.stages:  # All are planned first, so that a mistake costs no training.
+        part = stage_request(track, stage, request, registry, tuned={})
+        part = replace(part, out=str(out / slug(stage.experiment)), **sampling)
+        fixed = for_stage(stage, request.overrides)
+        tuners[stage.experiment] = _Tuner(part, trial_count, registry, fixed)
+    for experiment, tuner in tuners.items():
+        print(f"Tuning on {experiment}.", file=sys.stderr)
+        if not tuner.search():
+            return False
+        if not request.dry_run:
+            chosen = best_settings(tuner.trials)
+            found |= {f"{experiment}/{key}": value for key, value in chosen.items()}
+    if not request.dry_run:
+        _conclude(out, request, found, trial_count, f"--track {shlex.quote(track.name)} ")
+    return True
+
+
+def _conclude(
+    out: Path, request: Request, found: Mapping[str, Any], trial_count: int, flags: str
+) -> None:
+    write_best(path := out / "best.yaml", request, found, trial_count)
+    print(f"Best:   {path}\nThe best of many scores is too high. For results on fresh seeds, run:")
+    print(f"transferbench run {flags}--config {shlex.quote(str(path))}")
+
+
 class _Tuner:
-    def __init__(self, request: Request, trial_count: int, registry: Registry) -> None:
+    """It leaves the settings of `fixed` alone. The request's others are where a search starts."""
+
+    def __init__(
+        self, request: Request, trial_count: int, registry: Registry, fixed: Mapping[str, Any]
+    ) -> None:
         if request.suite == ALL_SUITES:
             raise UsageError("tune takes one suite at a time, not --suite all.")
         if request.first_seed > _MOST_SEED_OFFSET:
             raise UsageError(f"for tune, first_seed must be at most {_MOST_SEED_OFFSET:,}.")
         check_mirrors(request.mirrors)
         self.registry, self.tasks = registry, TaskCache()
+        self.trial_count, self.fixed = trial_count, fixed
         self.runs = plan(request, registry, stand_ins=False, tasks=self.tasks)
         if (count := trial_count * len(self.runs)) > MOST_RUNS:
             raise UsageError(f"that is {count:,} runs, and the limit is {MOST_RUNS:,}.")
@@ -80,7 +105,28 @@ class _Tuner:
         if self.store.folders() and not self.store.tuning_marker.exists():
             raise UsageError(f"{self.store.root} holds reported runs. Choose another --out.")
 
-    def run_round(self, start: int, count: int) -> None:
+    def search(self) -> bool:
+        """Returns whether every method had a trial that succeeded."""
+        for method, space in self.spaces.items():
+            nothing = "nothing: it declares no `search` for any setting that is left open"
+            print(f"{method} searches {', '.join(space) or nothing}.", file=sys.stderr)
+        if self.request.dry_run:
+            print(f"Up to {self.trial_count * len(self.runs):,} runs, in {self.store.root}")
+            return True
+        with claimed(self.store, self.request):
+            write_json(self.store.tuning_marker, {"first_seed": FIRST_TUNING_SEED})
+            for start in range(0, self.trial_count, _ROUND):
+                self._run_round(start, min(_ROUND, self.trial_count - start))
+                write_trials(self.out / "trials.csv", self.trials)
+        print_best(self.trials)
+        print(f"Trials: {self.out / 'trials.csv'}")
+        for method, trials in self.trials.items():
+            if error := best(trials).error:
+                print(f"error: every trial of {method} failed: {error}", file=sys.stderr)
+                return False
+        return True
+
+    def _run_round(self, start: int, count: int) -> None:
         """Trials `start` to `start + count - 1` of every method."""
         planned = [
             (method, settings, self._plan(method, settings))
@@ -103,9 +149,7 @@ class _Tuner:
     def _space(self, recipe: Recipe) -> dict[str, Search]:
         """The method's space, without what the user fixes and what the experiment varies."""
         variants = self.shelf.experiments[recipe.labels["experiment"]].variants.values()
-        fixed = merged(
-            recipe.labels["method"], self.request.overrides, self.request.grid, *variants
-        )
+        fixed = merged(recipe.labels["method"], self.fixed, self.request.grid, *variants)
         closed = {*fixed, *recipe.task.setting_names()}
         space = recipe.method.search_space()
         return {name: search for name, search in space.items() if name not in closed}

@@ -41,6 +41,7 @@ from transferbench.control import (
     View,
     composed,
 )
+from transferbench.control.lanes import Lanes
 from transferbench.control.simulator import Array
 from transferbench.interfaces import Stateful
 
@@ -64,12 +65,13 @@ class Teacher(Oracle):
 
 @composed
 class RMA(ControlMethod):
-    """The second phase takes `adaptation_share` of the budget."""
+    """The second phase takes `adaptation_share` of the budget, `adaptation_trials` at a time."""
 
     history_steps: int = setting(50, at_least=1, at_most=1000, search=(10, 25, 50))
     adaptation_share: float = setting(0.25, above=0, below=1)
     adaptation_lr: float = setting(1e-3, above=0, search=Range(2e-4, 5e-3, log=True))
-    adaptation_epochs: int = setting(8, at_least=1, at_most=1000, search=(2, 8, 16))
+    adaptation_epochs: int = setting(2, at_least=1, at_most=1000, search=(1, 2, 4))
+    adaptation_trials: int = setting(16, at_least=1, at_most=100_000)
 
     teacher = Part(Teacher)
     needs = Need.TRAINING_CONTEXT | Need.MEMORY
@@ -174,6 +176,8 @@ class RMALearner(ControlLearner):
         teacher = method.teacher.learner(task, trainer, self._teacher_steps)
         assert isinstance(teacher, PPOLearner)
         self.teacher = teacher
+        width = min(method.adaptation_trials, method.teacher.trials)
+        self.lanes = Lanes(task, trainer.rngs, width, told=False)
         sizes = (
             sum(input_sizes(task)),
             method.history_steps,
@@ -196,7 +200,7 @@ class RMALearner(ControlLearner):
     def adapt(self) -> Update:
         """Play a batch of trials as the student, and regress the extrinsics on them."""
         method, teacher, rng = self.method, self.teacher, self.teacher.rng
-        trials = collect(Student(self, rng), teacher.lanes, teacher.counts["trials"])
+        trials = collect(Student(self, rng), self.lanes, teacher.counts["trials"])
         teacher.counts["trials"] += len(trials.contexts)
         targets, steps = self.true_extrinsics(trials.contexts), len(trials.rewards)
         losses = []

@@ -57,7 +57,7 @@ class VariBAD(TrialPPO):
     )
     kl_weight: float = setting(0.1, at_least=0, search=Range(0.01, 1.0, log=True))
     vae_lr: float = setting(1e-3, above=0, search=Range(3e-4, 5e-3, log=True))
-    vae_updates: int = setting(4, at_least=0, at_most=1000, search=(1, 4, 16))
+    vae_updates: int = setting(4, at_least=0, at_most=1000, search=(2, 4, 8))
     vae_trials: int = setting(10, at_least=1, at_most=10_000)
     vae_buffer_steps: int = setting(100_000, at_least=1, at_most=100_000_000)
     elbo_terms: int = setting(32, at_least=1, at_most=1000)
