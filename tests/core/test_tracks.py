@@ -125,7 +125,7 @@ def test_what_would_make_the_ranking_unfair_is_refused(tmp_path, capsys, argumen
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize(("name", "runs"), [("control", 4 * 16 * 10), ("robots", 3 * 6 * 5)])
+@pytest.mark.parametrize(("name", "runs"), [("control", 4 * 17 * 10), ("robots", 3 * 6 * 5)])
 def test_the_built_in_tracks_have_one_task_in_each_stage(tmp_path, capsys, name, runs):
     assert main(["run", "--track", name, "--dry-run", "--out", str(tmp_path)]) == 0
     assert capsys.readouterr().out.count(f"-{name}-v1/") == runs

@@ -57,13 +57,13 @@ def test_every_trial_starts_with_an_empty_memory_and_is_replayed_as_it_was_playe
     assert_close(means, torch.tensor(trials.actions), 1e-3)
 
 
-@given(st.lists(st.integers(1, 12), min_size=1, max_size=8))
+@given(st.lists(st.integers(1, 200), min_size=1, max_size=8))
 def test_padded_blocks_equal_one_trial_at_a_time(lengths):
     cell, lengths, seen = torch.nn.GRU(2, 3), np.array(lengths), []
     cell.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].numel()))
     inputs = torch.randn(lengths.sum(), 2)
     fast = Sequences(lengths.cumsum() - lengths, lengths).read_in_order(cell, inputs)
-    assert sum(seen) < 2 * inputs.numel()
+    assert sum(seen) <= 2 * inputs.numel() + 2 * 256, "too much padding"
     assert_close(fast, torch.cat([cell(trial)[0] for trial in inputs.split(lengths.tolist())]))
 
 

@@ -62,6 +62,11 @@ _METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
     ),
     "rma": ("rma:RMA", *_REMEMBERS, "a told policy, whose input is then regressed from history"),
     "varibad": ("varibad:VariBAD", *_REMEMBERS, "acts on a belief that a VAE learns"),
+    "self-tuning": (
+        "self_tuning:SelfTuning",
+        *_REMEMBERS,
+        "acts through the inverse of a regression on the trial so far",
+    ),
     "maml": (
         "maml:MAML",
         "gradients",

@@ -78,7 +78,16 @@ TRACKS = (
                 settings=_SMALL_PPO | _NARROW_SAC | {"trials": 40, "gae_lambda": 0.9},
             ),
         ),
-        methods=(*_PPO, "ppo-unaware", "ppo-cgate", "rl2-adapter", "rma", "maml", *_SAC),
+        methods=(
+            *_PPO,
+            "ppo-unaware",
+            "ppo-cgate",
+            "rl2-adapter",
+            "rma",
+            "maml",
+            "self-tuning",
+            *_SAC,
+        ),
         headroom=(
             Headroom(told="ppo-concat", unaware="ppo-unaware"),
             Headroom(told="concat", unaware="unaware"),
