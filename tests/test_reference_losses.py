@@ -26,7 +26,7 @@ CASES = {
     "ant": "--suite rl --methods concat",
     "cheetah-velocity": (
         "--suite metarl --methods ppo,rl2,rl2-stacked,rl2-matched,rl2-embedding,rl2-sysid,"
-        "oracle,rl2-adapter,rma,varibad,maml"
+        "oracle,rl2-adapter,rma,varibad,maml,self-tuning"
     ),
     "cheetah-direction": "--suite metarl --methods rl2 --set cell=rnn",
     "hopper-params": "--suite metarl --methods rl2 --set cell=gru",

@@ -1,7 +1,7 @@
 import csv
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 import yaml
@@ -17,6 +17,8 @@ from transferbench import (
     Method,
     Preset,
     Range,
+    Stage,
+    Track,
     Update,
     UsageError,
     main,
@@ -218,3 +220,32 @@ def test_proposals_are_new_repeatable_and_within_the_space(seed, low, ratio, log
         assert low <= settings["rate"] <= low * ratio
         assert settings["depth"] in range(1, 5)
         assert settings["sizes"] in sizes
+
+
+def register_track(registry):
+    register(registry)
+    guess = registry.shelf("toy").experiments["guess"]
+    standard, stages = {"standard": guess.presets["smoke"]}, []
+    for name, settings in {"plain": {"x": 0.5}, "validated": {"validated": True}}.items():
+        registry.add_experiment("toy", replace(guess, name=name, presets=standard))
+        stages.append(Stage(suite="toy", experiment=name, steps=1, settings=settings))
+    fixed = {"version": 1, "summary": "", "seeds": 1, "methods": ("pick",), "trials": 3}
+    registry.add_track(Track(name="two", stages=tuple(stages), tuned={"plain/pick.x": 0}, **fixed))
+
+
+def test_a_track_is_tuned_task_by_task_from_its_untuned_settings(tmp_path):
+    def on_track(command, out, *arguments):
+        flags = ("--track", "two", "--workers", "1", "--out", str(tmp_path / out), *arguments)
+        assert main([command, *flags], [register_track]) == 0
+
+    on_track("tune", "tuning")
+    plain, validated = (trials(tmp_path / "tuning" / name) for name in ("plain", "validated"))
+    assert (len(plain), plain[0]["x"], len(validated), validated[0]["x"]) == (3, "0.5", 3, "0.9")
+    found = best(tmp_path / "tuning")
+    chosen = float(min(plain, key=lambda row: float(row["value"]))["x"])
+    assert found == {"methods": ["pick"], "plain/pick.x": chosen, "validated/pick.x": 0.9}
+
+    on_track("run", "runs", "--config", str(tmp_path / "tuning" / "best.yaml"))
+    configs = [json.loads(path.read_text()) for path in tmp_path.glob("runs/*/*/*/*/config.json")]
+    ran = {config["experiment"]: config["method_settings"]["x"] for config in configs}
+    assert ran == {"plain": chosen, "validated": 0.9}

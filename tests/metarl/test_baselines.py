@@ -58,7 +58,7 @@ def test_rma_trains_both_phases_on_the_smallest_budget():
 def test_rma_regresses_on_the_histories_that_it_acted_on():
     learner = RMA(**TINY, history_steps=3).learner(HiddenSign(), trainer(), 96)
     student = Student(learner, np.random.default_rng(0))
-    trials = collect(student, learner.teacher.lanes, 0)
+    trials = collect(student, learner.lanes, 0)
     # The state counts an episode's steps. These rows are the second trial's third and second.
     states = histories_at(trials, np.array([8, 7]), 3)[..., 0]
     assert np.allclose(states.T, [[2, 1, 0], [1, 0, 0]])

@@ -74,7 +74,7 @@ TRACKS = (
                 suite="metarl",
                 experiment="point-goal",
                 steps=400_000,
-                # The goal is found in one episode and used in the next, so gradients must span both.
+                # Whole trials, since a goal is found in one episode and used in the next.
                 settings=_SMALL_PPO | _NARROW_SAC | {"trials": 40, "gae_lambda": 0.9},
             ),
         ),

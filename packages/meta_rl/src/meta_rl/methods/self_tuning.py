@@ -4,10 +4,10 @@ It borrows the plan of a self-tuning regulator, which fits a linear model to the
 and steers by that model's inverse. Two summaries of the trial so far take the place of a cell:
 
 - Ridge regression of each change of state on the action and the state. Its coefficients bᵢ say
-  what the action does to the state's i-th entry here. The network asks for a change uᵢ in each
-  entry, and Σᵢ ρᵢ uᵢ bᵢ / (|bᵢ|² + damping²) is added to its action, where ρᵢ, between 0 and 1, says
-  how well bᵢ fits. So an actuator's sign and strength are undone by arithmetic, and not by a
-  network that has seen only some of them.
+  what the action does here to the state's i-th entry, and ρᵢ, from 0 to 1, how well they fit. The
+  network asks for a change uᵢ in each entry, and Σᵢ ρᵢ uᵢ bᵢ / (|bᵢ|² + damping²) is added to its
+  action. So an actuator's sign and strength are undone by arithmetic, and not by a network that
+  has seen only some of them.
 - The highest reward so far, and the state in which it came.
 
 The regression never forgets within a trial, so it follows a change in mid-episode only slowly.
