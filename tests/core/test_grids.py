@@ -8,7 +8,7 @@ import toy
 from support import results
 from toy import run_toy
 from transferbench import main
-from transferbench.execution.launch import gpu_slots, launch
+from transferbench.execution.launch import gpu_slots, jobs_per_gpu, launch
 from transferbench.execution.scheduling import make_jobs
 from transferbench.planning.plan import plan
 from transferbench.planning.request import Request
@@ -91,6 +91,14 @@ def test_a_large_grid_gets_tables_and_no_figures(tmp_path, capsys):
     assert "1 more rows" in capsys.readouterr().out
     page = (tmp_path / "report.html").read_text()
     assert ("slope=40" in page, "<img" in page) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("run_gb", "cores", "jobs"),
+    [([0.1, 0.2], 16, 4), ([0.1], 2, 2), ([0.1, 2], 16, 2), ([0.1, 0], 16, 1), ([7.5], 0, 1)],
+)
+def test_a_gpu_of_8_gb_is_shared_as_far_as_cores_and_memory_go(run_gb, cores, jobs):
+    assert jobs_per_gpu([size * 2**30 for size in run_gb], 8 * 2**30, cores) == jobs
 
 
 def test_gpus_are_dealt_evenly(monkeypatch):

@@ -44,7 +44,7 @@ _RUN_FLAGS = {
     "--device": ("NAME", "auto (default), cpu, cuda, cuda:N or mps"),
     "--precision": ("NAME", "auto (default: bf16 only where it is faster), fp32 or bf16"),
     "--backend": ("NAME", "fabric (default) or accelerate"),
-    "--workers": ("N", "jobs at a time; default: one for each core, or for each GPU"),
+    "--workers": ("N", "jobs at a time; default: one for each core, or up to four for each GPU"),
     "--launcher": ("NAME", "local (default) or slurm"),
     "--model": ("NAME_OR_DIR", "for tasks that take a pretrained model: on the Hub, or a folder"),
     "--train": ("FILE", "with --experiment custom: labelled data of the source domain"),

@@ -15,8 +15,23 @@ from transferbench.execution.processes import follow_parent
 from transferbench.training.backends import LIBRARIES
 from transferbench.training.progress import Bars
 
+_MOST_JOBS_PER_GPU = 4
+_CUDA_PROCESS_BYTES = 2**30  # An allowance for CUDA's context and libraries in each process.
+
 Slot = str | None
 """A place for one job at a time: the GPUs that it may see, or `None` for all that we see."""
+
+
+def jobs_per_gpu(run_bytes: list[int], gpu_bytes: float, cores: int) -> int:
+    """A small network leaves a GPU idle between its kernels, and other jobs can use that time.
+
+    Each job needs one of the `cores` to itself. A run of 0 bytes is of unknown size, and so never
+    shares.
+    """
+    if not all(run_bytes):
+        return 1
+    fitting = gpu_bytes / (max(run_bytes) + _CUDA_PROCESS_BYTES)
+    return max(1, int(min(_MOST_JOBS_PER_GPU, cores, fitting)))
 
 
 def gpu_slots(gpus: int, workers: int | None, processes: int) -> list[Slot]:

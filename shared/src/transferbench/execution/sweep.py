@@ -13,7 +13,7 @@ from transferbench.compare import compare
 from transferbench.compare.leaderboard import print_leaderboards
 from transferbench.errors import DamagedFileError, UsageError
 from transferbench.execution import slurm
-from transferbench.execution.launch import Slot, gpu_slots, launch
+from transferbench.execution.launch import Slot, gpu_slots, jobs_per_gpu, launch
 from transferbench.execution.mirrors import check_mirrors
 from transferbench.execution.scheduling import make_jobs
 from transferbench.planning.plan import plan
@@ -108,7 +108,7 @@ def execute(runs: list[Run], store: Store, request: Request, registry: Registry)
             print(f"warning: {error.damage} Redoing that run.", file=sys.stderr)
             folder.reopen()
     on_slurm, resources = request.launcher == "slurm", Resources.of(request)
-    slots: list[Slot] = [None] if on_slurm else _slots(request, resources.device)
+    slots: list[Slot] = [None] if on_slurm else _slots(request, resources, runs)
     slots = _that_fit(
         slots, resources.memory_bytes / max(1, *(r.recipe.memory_bytes for r in runs))
     )
@@ -139,16 +139,21 @@ def _that_fit(slots: list[Slot], jobs_per_device: float) -> list[Slot]:
     return [slot for i, slot in enumerate(slots) if slots[: i + 1].count(slot) <= jobs_per_device]
 
 
-def _slots(request: Request, device: str) -> list[Slot]:
+def _slots(request: Request, resources: Resources, runs: list[Run]) -> list[Slot]:
+    device = resources.device
     if device == "cpu":
         return [None] * (request.workers or max(1, core_count() // request.processes))
     spread = device.startswith("cuda") and ":" not in request.device
     gpus = torch.cuda.device_count() if spread else 1
     if request.processes > gpus:
         raise UsageError(f"processes is {request.processes}, and each needs a GPU of the {gpus}.")
+    workers = request.workers
+    if not workers and device.startswith("cuda") and request.processes == 1:
+        needs = [run.recipe.memory_bytes for run in runs]
+        workers = gpus * jobs_per_gpu(needs, resources.memory_bytes, core_count() // gpus)
     if not spread:
-        return [None] * (request.workers or 1)
-    return gpu_slots(gpus, request.workers, request.processes)
+        return [None] * (workers or 1)
+    return gpu_slots(gpus, workers, request.processes)
 
 
 def default_out(request: Request, runs: list[Run]) -> Path:

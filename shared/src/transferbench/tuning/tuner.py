@@ -45,14 +45,15 @@ def tune(request: Request, trial_count: int, registry: Registry) -> bool:
 
 def tune_track(track: Track, request: Request, trial_count: int, registry: Registry) -> bool:
     """`tune` on each of the track's tasks, from the settings that it has before any tuning."""
-    sampling = {"seeds": request.seeds or 1, "first_seed": request.first_seed}
+    seeds, first_seed = request.seeds or 1, request.first_seed
     request = checked(track, replace(request, seeds=None, first_seed=0))
     size = f"{track.name}-smoke" if request.preset == "smoke" else track.label
     out = user_path(request.out or f"runs/{slug(size)}-tuning")
     tuners, found = {}, {}
     for stage in track.stages:  # All are planned first, so that a mistake costs no training.
         part = stage_request(track, stage, request, registry, tuned={})
-        part = replace(part, out=str(out / slug(stage.experiment)), **sampling)
+        folder = str(out / slug(stage.experiment))
+        part = replace(part, out=folder, seeds=seeds, first_seed=first_seed)
         fixed = for_stage(stage, request.overrides)
         tuners[stage.experiment] = _Tuner(part, trial_count, registry, fixed)
     for experiment, tuner in tuners.items():
