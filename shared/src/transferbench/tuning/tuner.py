@@ -49,7 +49,7 @@ def tune_track(track: Track, request: Request, trial_count: int, registry: Regis
     request = checked(track, replace(request, seeds=None, first_seed=0))
     size = f"{track.name}-smoke" if request.preset == "smoke" else track.label
     out = user_path(request.out or f"runs/{slug(size)}-tuning")
-    tuners, found = {}, {}
+    tuners, found = {}, dict[str, Any]()
     for stage in track.stages:  # All are planned first, so that a mistake costs no training.
         part = stage_request(track, stage, request, registry, tuned={})
         folder = str(out / slug(stage.experiment))
