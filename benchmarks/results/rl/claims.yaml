@@ -131,3 +131,33 @@
   - {test: 'ant, all aer of adapter minus concat', outcome: not tested}
   - {test: 'ode-2d, shifted aer of cgate minus concat', outcome: not tested}
   - {test: 'ode-2d, shifted aer of flap minus concat', outcome: not tested}
+
+- suite: rl
+  claim: Under tuned PPO, the adapter generalises better on the ODE than concatenation and cGate
+  contrasts:
+  - rows: {experiment: ode-1d, preset: control-v1, method: ppo-adapter, split: shifted, metric: aer}
+    against:
+      method: [ppo-concat, ppo-cgate]
+    expect: higher
+    margin: 10
+  verdict: not tested
+  evidence: 'ode-1d (control-v1), shifted aer of ppo-adapter minus ppo-concat: no rows. ode-1d (control-v1), shifted aer of ppo-adapter minus ppo-cgate: no rows.'
+  seeds_needed: null
+  figures:
+  - {test: 'ode-1d (control-v1), shifted aer of ppo-adapter minus ppo-concat', outcome: not tested}
+  - {test: 'ode-1d (control-v1), shifted aer of ppo-adapter minus ppo-cgate', outcome: not tested}
+
+- suite: rl
+  claim: Under tuned PPO, the adapter resists distractors better than concatenation and cGate
+  contrasts:
+  - rows: {experiment: cartpole-distractors, preset: control-v1, method: ppo-adapter, variant: distractors=100, split: shifted, metric: aer}
+    against:
+      method: [ppo-concat, ppo-cgate]
+    expect: higher
+    margin: 25
+  verdict: not tested
+  evidence: 'cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-concat: no rows. cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-cgate: no rows.'
+  seeds_needed: null
+  figures:
+  - {test: 'cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-concat', outcome: not tested}
+  - {test: 'cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-cgate', outcome: not tested}

@@ -1,0 +1,39 @@
+"""Every method on the control leaderboard had the same trials, and runs with the best of them."""
+
+import csv
+from collections import defaultdict
+
+from support import ROOT
+from transferbench import read_results
+from transferbench.registry import discover
+
+RESULTS = ROOT / "benchmarks" / "results"
+TRACK = discover().tracks["control"]
+
+
+def published_trials():
+    trials = defaultdict(list)
+    with (RESULTS / "tuning" / f"{TRACK.label}.csv").open(newline="") as file:
+        for row in csv.DictReader(file):
+            trials[row.pop("experiment"), row.pop("method")].append(row)
+    return trials
+
+
+def test_each_published_method_had_the_tracks_trials_on_the_source_split():
+    trials = published_trials()
+    for suite in {stage.suite for stage in TRACK.stages}:
+        rows = read_results(RESULTS / suite).query("preset == @TRACK.label")
+        assert len(rows)
+        for pair in set(zip(rows.experiment, rows.method, strict=True)):
+            assert len(trials[pair]) == TRACK.trials, pair
+            assert {row["split"] for row in trials[pair] if not row["error"]} == {"source"}
+
+
+def test_the_tuned_settings_are_those_of_the_best_trials():
+    expected = {}
+    for (experiment, method), rows in published_trials().items():
+        best = max((row for row in rows if not row["error"]), key=lambda row: float(row["value"]))
+        for name in best.keys() - {"trial", "split", "metric", "value", "error"}:
+            if best[name]:
+                expected[f"{experiment}/{method}.{name}"] = best[name]
+    assert {key: str(value) for key, value in TRACK.tuned.items()} == expected
