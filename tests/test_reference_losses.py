@@ -16,6 +16,7 @@ from transferbench.registry import discover
 
 REFERENCE = FIXTURES / "reference_losses.json"
 TINY_BERT = "--model tiny_bert --steps 3 --set batch_size=8 --set step_sizes=0.01"
+TEXT_TRACK = "--suite nlp --data-dir corpora --set test_size=12"
 CASES = {
     "ode-1d": (
         "--suite rl --methods unaware,concat,cgate,flap,adapter,cgate-every-layer,"
@@ -40,6 +41,15 @@ CASES = {
     ),
     "custom": f"--suite nlp {TINY_BERT} --train train.csv --test test.csv --methods tent",
     "checkpoint": "--suite nlp --experiment sample --model tiny_rater --methods source",
+    "text-misspelt": (
+        f"{TEXT_TRACK} --model tiny_classifier --set parent=tiny_bert --set arrival=4 "
+        "--set step_sizes=0.1 --set step_size=0.01 --methods tent,sar,t3a,lame,prior,"
+        "self-training,mlm-vector,restore,auto,commonest,target-tuned"
+    ),
+    "text-gsm8k": (
+        f"{TEXT_TRACK} --model tiny_gpt2 --set step_sizes=0.01 --set step_size=0.01 "
+        "--set opening_tokens=2 --methods dynamic,ttt-nn,pool-tuned"
+    ),
 }
 """By experiment, unless a case names its own. Each runs at `smoke`, within `tests/fixtures`."""
 

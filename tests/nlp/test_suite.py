@@ -126,6 +126,7 @@ def test_every_experiments_settings_belong_to_its_task_or_its_methods(experiment
     spare = {"maskings"} if experiment.name == "stsb-held-out" else set()
     for preset, variant in product(experiment.presets.values(), experiment.variants.values()):
         values = {**preset.settings, **experiment.settings, **variant}
+        values = {key: value for key, value in values.items() if "." not in key}
         built = [owner.from_values(values) for owner in owners]
         assert set(values) - spare <= {
             name for settings in built for name in settings.setting_names()

@@ -103,7 +103,7 @@ class _Terminated(KeyboardInterrupt):
 
 
 @contextmanager
-def _stopping_on_sigterm() -> Iterator[None]:
+def stopping_on_sigterm() -> Iterator[None]:
     def stop(*_: object) -> NoReturn:
         raise _Terminated
 
@@ -217,13 +217,18 @@ def _run(flags: dict[str, Any], registry: Registry) -> bool:
 
     from transferbench.execution.sweep import sweep, sweep_track
 
-    with _stopping_on_sigterm():
+    with stopping_on_sigterm():
         done = sweep_track(track, request, registry) if track else sweep(request, registry)
     return done.succeeded
 
 
 def _tune(flags: dict[str, Any], registry: Registry) -> bool:
     track = registry.tracks[flags.pop("track")] if "track" in flags else None
+    if track and not track.trials:
+        raise UsageError(
+            f"the track {track.name} has nothing to tune on but its test data. "
+            "See `transferbench --help` for the command that selects its settings."
+        )
     tuning = Tuning.from_values({"trials": track.trials, **flags} if track else flags)
     flags.pop("trials", None)
     request = _request(flags)
@@ -232,7 +237,7 @@ def _tune(flags: dict[str, Any], registry: Registry) -> bool:
 
     from transferbench.tuning.tuner import tune, tune_track
 
-    with _stopping_on_sigterm():
+    with stopping_on_sigterm():
         if track:
             return tune_track(track, request, tuning.trials, registry)
         return tune(request, tuning.trials, registry)
@@ -244,7 +249,7 @@ def _sequel(flags: dict[str, Any], registry: Registry, trains: bool) -> bool:
 
     from transferbench.execution.sweep import sweep_sequels
 
-    with _stopping_on_sigterm():
+    with stopping_on_sigterm():
         return sweep_sequels(folders, request, registry, trains).succeeded
 
 

@@ -23,6 +23,7 @@ Sight = Literal[
     "its history",
     "a stream",
     "the whole set",
+    "a target pool",
     "source data",
     "the true context",
     "target labels",
@@ -31,6 +32,7 @@ Sight = Literal[
 
 `its history` is the earlier steps of a control trial. `one example`, `a stream` and `the whole set`
 are unlabelled target texts: the one to be answered, those up to it, and all of them.
+`a target pool` is other unlabelled target text, which is never scored.
 """
 ENTRY_POINT_GROUP = "transferbench.plugins"
 ALL_SUITES = "all"

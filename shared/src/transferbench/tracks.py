@@ -38,7 +38,8 @@ class Track:
 
     `methods` are those that run when the user names none. No two `stages` have one experiment.
     `tuned` holds what `tune --track` found for them, under keys `EXPERIMENT/METHOD.KEY`, with
-    `trials` trials for each method on each task.
+    `trials` trials for each method on each task. With 0, `tune` refuses the track, as it must if
+    the tasks have no split but the one that is ranked.
     """
 
     name: str

@@ -8,14 +8,20 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nlp_ttt.adaptation.frozen import Frozen
+    from nlp_ttt.adaptation.target import Target
+    from nlp_ttt.methods.setwise import SetwiseMethod
     from nlp_ttt.methods.testtime import TestTimeMethod
     from nlp_ttt.model import TextModel
     from nlp_ttt.predictor import Predictor, load
 
-__all__ = ["Predictor", "TestTimeMethod", "TextModel", "load"]
+__all__ = ["Frozen", "Predictor", "SetwiseMethod", "Target", "TestTimeMethod", "TextModel", "load"]
 
 _HOMES = {
+    "Frozen": "adaptation.frozen",
     "Predictor": "predictor",
+    "SetwiseMethod": "methods.setwise",
+    "Target": "adaptation.target",
     "TestTimeMethod": "methods.testtime",
     "TextModel": "model",
     "load": "predictor",

@@ -3,6 +3,8 @@
 from argparse import ArgumentParser
 
 from nlp_ttt.experiments import EXPERIMENTS, SAMPLE
+from nlp_ttt.track import choices
+from nlp_ttt.track.shifts import text_track
 from transferbench import Registry, Scale, Suite
 from transferbench.registry import Command, Mechanism, Sight
 
@@ -11,6 +13,7 @@ _POINT = 0.01
 _PEARSON = Scale("pearson", 0, 1, "no correlation, and a perfect one", _POINT)
 _F1 = Scale("f1", 0, 1, "no span right, and all of them", _POINT)
 _TYPED_F1 = Scale("typed_f1", 0, 1, "no entity right, and all of them", _POINT)
+_ANSWER_F1 = Scale("f1", 0, 1, "no word of an answer right, and all of them", _POINT)
 _BITS = Scale("bits_per_byte", 8, 0, "no compression, and a text foreseen in full", _POINT)
 _TASKS: dict[str, tuple[str, *tuple[Scale, ...]]] = {
     "stsb": ("similarity:STSB", _PEARSON),
@@ -22,11 +25,15 @@ _TASKS: dict[str, tuple[str, *tuple[Scale, ...]]] = {
     "conll-wnut": ("words:ConllWnut", _F1),
     "pos": ("words:PartsOfSpeech", Scale("accuracy", 1 / 12, 1, "chance, and no errors", _POINT)),
     "conll-crossner": ("entities:ConllCrossNer", _TYPED_F1),
-    "squadshifts": (
-        "questions:SquadShifts",
-        Scale("f1", 0, 1, "no word of an answer right, and all of them", _POINT),
-    ),
+    "squadshifts": ("questions:SquadShifts", _ANSWER_F1),
     "language": ("language:Language", _BITS),
+    "text-shift": (
+        "shifts:Shift",
+        _TYPED_F1,
+        _ANSWER_F1,
+        _BITS,
+        Scale("accuracy", 0, 1, "no text right, and all of them", _POINT),
+    ),
     "custom": (
         "custom:Custom",
         _PEARSON,
@@ -77,19 +84,64 @@ _METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
         "nothing",
         "a Decision Adapter in the task head, driven by the input's mean embedding",
     ),
+    "sar": ("sar:SAR", *_STEPS, "sharpness-aware entropy steps on confident predictions"),
+    "t3a": ("t3a:T3A", "memory", "features", "class prototypes from the test stream"),
+    "lame": ("lame:LAME", "memory", "features", "a batch's neighbours are made to agree"),
+    "prior": ("prior:Prior", "memory", "probabilities", "calibrated EM for a new mix of classes"),
+    "self-training": (
+        "self_training:SelfTraining",
+        *_STEPS,
+        "training on the model's most confident answers",
+    ),
+    "mlm-vector": (
+        "mlm_vector:MLMVector",
+        *_STEPS,
+        "adds what MLM on the test set changes in the pretrained model",
+    ),
+    "restore": (
+        "restore:Restore",
+        "none",
+        "the vocabulary",
+        "restores the input's case and spelling, and changes no weight",
+    ),
+    "dynamic": ("dynamic:Dynamic", *_STEPS, "a language model scores a chunk, then steps on it"),
+    "ttt-nn": ("ttt_nn:TTTNN", *_STEPS, "a language model steps on a text's retrieved neighbours"),
+    "pool-tuned": (
+        "pool_tuned:PoolTuned",
+        *_STEPS,
+        "one pass over all that ttt-nn retrieves from: its control",
+    ),
+    "auto": ("auto:Auto", *_STEPS, "picks restore, prior or dynamic without labels, or declines"),
+    "commonest": (
+        "commonest:Commonest",
+        "reference",
+        "nothing",
+        "always the target's commonest class: a control",
+    ),
+    "target-tuned": (
+        "pool_tuned:TargetTuned",
+        "reference",
+        "gradients",
+        "one pass over labelled target text: the headroom",
+    ),
 }
 # What each method may see of the target at its default settings.
 _SEES: dict[str, Sight | tuple[Sight, ...]] = {
     **dict.fromkeys(("finetune", "source", "joint", "aligned", "meta"), "nothing"),
     **dict.fromkeys(("ttt", "joint-ttt", "aligned-ttt", "meta-ttt"), "one example"),
     **dict.fromkeys(("agreement", "averaged", "adapter"), "one example"),
-    "tent": "a stream",
+    "restore": "one example",
+    **dict.fromkeys(("tent", "sar", "t3a", "lame", "dynamic"), "a stream"),
+    **dict.fromkeys(("self-training", "mlm-vector"), "the whole set"),
+    **dict.fromkeys(("prior", "auto"), ("the whole set", "source data")),
+    **dict.fromkeys(("ttt-nn", "pool-tuned"), "a target pool"),
+    **dict.fromkeys(("commonest", "target-tuned"), "target labels"),
     "domain-tuned": ("the whole set", "source data"),
 }
 _METRICS = (
     *("pearson", "spearman", "typed_f1", "f1", "exact_match", "precision", "recall"),
     *("accuracy", "mean_recall", "macro_f1", "mcc", "bits_per_byte"),
-    *("gain", "calibration_error", "cosine", "step_cosine", "truncated"),
+    *("gain", "calibration_error", "cosine", "step_cosine", "collapsed", "truncated"),
 )
 
 
@@ -163,6 +215,25 @@ _SCORE = Command(
 )
 
 
+def _select_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--methods", metavar="A,B", help="default: all that have candidates")
+    add("--candidates", action="append", metavar="METHOD.KEY=0,A,B,C", help="for your own method")
+    add("--out", metavar="DIR", help="default: runs/text-selection; repeating a command resumes it")
+    add("--preset", metavar="NAME", help="quick (default), or smoke to try the command")
+    add("--data-dir", metavar="DIR", help="as for run")
+    add("--device", metavar="NAME", help="as for run")
+    add("--workers", metavar="N", help="as for run")
+    add("--set", action="append", metavar="KEY=VALUE", help="as for run")
+
+
+_SELECT = Command(
+    "choose the text track's settings for each shift, on the other shifts' development parts",
+    _select_arguments,
+    "nlp_ttt.track.selecting:select",
+)
+
+
 def register(registry: Registry) -> None:
     registry.shelf("nlp").reserved |= _RESERVED
     registry.add_suite(
@@ -184,6 +255,9 @@ def register(registry: Registry) -> None:
         registry.add_method("nlp", name, path, summary, mechanism=mechanism, needs=needs, sees=sees)
     for experiment in EXPERIMENTS:
         registry.add_experiment("nlp", experiment)
+    published = choices.read_selection(choices.PUBLISHED)
+    registry.add_track(text_track(choices.chosen_settings(published)))
+    registry.add_command("select", _SELECT)
     registry.add_command("inspect", _INSPECT)
     registry.add_command("predict", _PREDICT)
     registry.add_command("export", _EXPORT)

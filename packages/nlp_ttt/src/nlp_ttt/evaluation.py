@@ -1,14 +1,25 @@
 """Scores a model on a task's splits. Training and test-time adaptation both build on it."""
 
+import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
+from numpy.random import default_rng
+
+from nlp_ttt.adaptation.frozen import Frozen
+from nlp_ttt.corpora.downloads import cache_folder
 from nlp_ttt.diagnosis import Diagnosis
 from nlp_ttt.model import TextModel
-from nlp_ttt.problems import Answer
+from nlp_ttt.problems import Answer, Classification, Problem, Questions
 from nlp_ttt.task import TextTask
 from transferbench import Learner, Update
 from transferbench.interfaces import Scores, Stateful
+
+_COLLAPSED_SHARE, _FEWEST_COLLAPSED = 0.2, 50
 
 
 class Evaluator(Learner):
@@ -25,9 +36,23 @@ class Evaluator(Learner):
         raise ValueError("a model that is tested as it comes has a budget of 0 steps")
 
     def evaluate(self) -> Sequence[Scores]:
-        answers = {name: self.model.answers(self.inputs[name]) for name in self.data.scored}
+        is_shared = self.task.seeds_are_orders and not self.model.rounds
+        model = self.frozen if is_shared else self.model
+        answers = {name: model.answers(self.inputs[name]) for name in self.data.scored}
         self.predictions = column(answers, "prediction")
         return [self.scores(answers)]
+
+    @cached_property
+    def frozen(self) -> Frozen:
+        """For use once training is over. It is in fp32, since bf16 rounds a small change away."""
+        model = self.model.in_fp32()
+        if not self.task.seeds_are_orders:
+            return Frozen(model)
+        return Frozen(replace(model, seed=0), _shared_folder(self.task, model))
+
+    def order(self, count: int) -> list[int]:
+        """The indices of a shuffled stream, as they arrive under this seed."""
+        return default_rng(self.model.seed).permutation(count).tolist()
 
     def scores(self, answers: Mapping[str, Sequence[Answer]]) -> Scores:
         problem, splits = self.data.problem, self.data.splits
@@ -35,6 +60,7 @@ class Evaluator(Learner):
             name: {
                 **problem.score(predictions, splits[name].labels),
                 **problem.calibration(answers[name], splits[name].labels),
+                **collapse(problem, [predictions[i] for i in self.order(len(predictions))]),
                 "examples": len(predictions),
                 "truncated": self.truncated(name),
             }
@@ -79,6 +105,27 @@ class Evaluator(Learner):
 
     def load_model_state(self, state: Mapping[str, Any]) -> None:
         self.task.pretrained.check_unchanged(state["unchanged"])
+
+
+def collapse(problem: Problem, predictions: Sequence[Any]) -> dict[str, float]:
+    """Whether the last fifth of a stream, and at least its last 50 examples, got a single answer.
+
+    For a tagger, that is one tag for every word.
+    """
+    count = max(_FEWEST_COLLAPSED, round(_COLLAPSED_SHARE * len(predictions)))
+    if count > len(predictions) or not isinstance(problem, Classification | Questions):
+        return {}
+    last = predictions[-count:]
+    distinct = {tag for tags in last for tag in tags} if problem.by_word else set(last)
+    return {"collapsed": float(len(distinct) == 1)}
+
+
+def _shared_folder(task: TextTask, model: TextModel) -> Path:
+    """It is named after all that a result can depend on, apart from the method."""
+    libraries = list(map(version, ("torch", "transformers")))
+    device = next(model.network.parameters()).device.type
+    content = repr((task.prepare(), task.values(), task.version, libraries, device))
+    return cache_folder() / "outputs" / hashlib.sha256(content.encode()).hexdigest()[:16]
 
 
 def column(answers: Mapping[str, Sequence[Answer]], field: str) -> dict[str, list[Any]]:

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from nlp_ttt.track import shifts as text_track
 from transferbench import Experiment, Preset
 from transferbench.registry import PresetName, Variants
 
@@ -262,4 +263,5 @@ EXPERIMENTS = (
         for shift in ("stsb-news", "sst2-imdb")
     ),
     *map(_developing, _DEVELOPMENT),
+    *text_track.EXPERIMENTS,
 )

@@ -42,6 +42,7 @@ class TwoHeads(nn.Module):
         self.supervised: Any = _with_task_head(pretrained, problem)
         self.supervised.config.update({"pad_token_id": pretrained.padding_id})
         self.language: Any = None
+        self._mlm_source = mlm_source
         if mlm_source:
             self.language, _ = _load(transformers.AutoModelForMaskedLM, mlm_source)
             setattr(self.language, self.language.base_model_prefix, self.encoder)
@@ -55,6 +56,13 @@ class TwoHeads(nn.Module):
     def decoder(self) -> Any:
         """The MLM head's last layer, if any. Its matrix is usually the word embeddings."""
         return None if self.language is None else self.language.get_output_embeddings()
+
+    def load_pretrained_encoder(self) -> None:
+        """Put the encoder back to the weights that the MLM head was trained with."""
+        if self._mlm_source is None:
+            raise UsageError(NO_MLM_HEAD)
+        body, _ = _load(transformers.AutoModel, self._mlm_source)
+        self.encoder.load_state_dict(body.state_dict(), strict=False)  # Only some have a pooler.
 
     def shared_layers(self, norms_only: bool = False) -> list[nn.Module]:
         """The layers with weights that both losses reach: the encoder's, except for its pooler."""

@@ -7,14 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from nlp_ttt.adaptation.adapters import Adapter, Choice
+from nlp_ttt.adaptation.frozen import Frozen
+from nlp_ttt.adaptation.target import Target
 from nlp_ttt.heads import Weights
 from nlp_ttt.methods.base import TextMethod
 from nlp_ttt.methods.finetune import FineTune
+from nlp_ttt.methods.setwise import SetwiseMethod
 from nlp_ttt.methods.source import Source
 from nlp_ttt.methods.testtime import TestTimeMethod
 from nlp_ttt.model import TextModel
 from nlp_ttt.problems import Answer, Problem, Questions, Regression, described
-from nlp_ttt.task import Data, TextTask
+from nlp_ttt.task import Data, Split, TextTask
 from nlp_ttt.tokens import Text
 from transferbench import Trainer, UsageError
 from transferbench.errors import unknown
@@ -31,7 +34,8 @@ Texts = Iterable[str | Sequence[str]]
 
 @dataclass(frozen=True)
 class Predictor:
-    """Made by `load`. A method that never resets goes on adapting from call to call.
+    """Made by `load`. A method that never resets goes on adapting from call to call. One that
+    is written for a whole set, such as `t3a`, takes each call's texts as a new set.
 
     `_segments` is how many texts an example has, where the run or the problem says.
     """
@@ -39,6 +43,7 @@ class Predictor:
     _model: TextModel
     _segments: int | None
     _adaptation: tuple[Adapter, Choice] | None = None
+    _setwise: SetwiseMethod | None = None
 
     @property
     def problem(self) -> Problem:
@@ -81,8 +86,11 @@ class Predictor:
         """Each text's answer, and whether it was truncated."""
         model = self._model
         by_text = model.tokenizer.pieces(texts)
-        inputs = model.tokenizer.encode([piece for pieces in by_text for piece in pieces])
-        if adapt and self._adaptation:
+        inputs = model.tokenizer.encode(joined := [piece for pieces in by_text for piece in pieces])
+        if adapt and self._setwise and inputs:
+            target = Target(joined, inputs, range(len(inputs)), Split([], []))
+            answers = self._setwise.answers(Frozen(model.in_fp32()), target)
+        elif adapt and self._adaptation:
             adapter, choice = self._adaptation
             answers = adapter.answer(inputs, choice)
         else:
@@ -143,12 +151,22 @@ def load(
         if phase and not chosen and isinstance(saved.method, TestTimeMethod):
             adapter = saved.method.adapter(model, model.tokenizer.encode(phase["source_texts"]))
             return Predictor(model, segments, (adapter, Choice(*phase["choice"])))
+        if not chosen and isinstance(saved.method, SetwiseMethod):
+            chosen = saved.method
     else:
         task = _TaskWithoutData.from_values({"model": str(run), "max_length": None, **settings})
         problem = task.data.problem
         task.check_model(problem)
         model = Source().model(task, problem, Trainer(device=device, precision="fp32"))
         segments = 2 if isinstance(problem, Questions) else 1 if problem.is_causal else None
+    if isinstance(chosen, SetwiseMethod):
+        if chosen.reads:
+            raise UsageError(
+                f"this method reads {chosen.reads}, which only a run has. Choose another, or "
+                "source for none."
+            )
+        chosen.check(task)
+        return Predictor(model, segments, _setwise=chosen)
     if not isinstance(chosen, TestTimeMethod):
         return Predictor(model, segments)
     chosen.check(task)

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -45,8 +45,8 @@ class Data(NamedTuple):
     """`splits` has `train`, `validation` and `source` from one domain, then the shifted ones.
 
     Any of the first three may be missing. Without `train`, the model is tested as it comes.
-    `unlabelled` is text of the shifted domains from outside the test sets. Only `domain-tuned`
-    reads it.
+    `unlabelled` is text of the shifted domains from outside the test sets. Only a method that
+    declares so reads it.
     """
 
     problem: Problem
@@ -85,8 +85,24 @@ class TextTask(Task, ABC):
     test_size: int | None = setting(None, at_least=2)
     data_dir: str | None = setting(None, affects_results=False)
 
+    seeds_are_orders: ClassVar[bool] = False
+    """Whether nothing is trained, and a seed sets only the order in which test examples arrive.
+    Whatever does not depend on that order is then computed once, and kept in the user's cache."""
+
     @abstractmethod
     def load(self, data_dir: str | None) -> Data: ...
+
+    def source_examples(self) -> Split:
+        """Labelled source data that the model was not trained on, if there is any."""
+        return self.data.splits.get("validation", Split([], []))
+
+    def target_examples(self) -> Split:
+        """Labelled target data from outside the test sets, if there is any. For references only."""
+        return Split([], [])
+
+    @property
+    def data_folder(self) -> str | None:
+        return self.data_dir or os.environ.get("TRANSFERBENCH_DATA")
 
     @cached_property
     def pretrained(self) -> Pretrained:
@@ -147,15 +163,17 @@ class TextTask(Task, ABC):
         self.check_model(self.data.problem)
         if not self.data.trains:
             self.check_head(self.data.problem)
-        parts: dict[str, Any] = {name: split[:2] for name, split in self.data.splits.items()}
-        parts["unlabelled"] = self.data.unlabelled
         digests = {
             name: hashlib.sha256(json.dumps(part).encode()).hexdigest()[:16]
-            for name, part in parts.items()
+            for name, part in self.fingerprinted_data().items()
         }
         if self.mlm_source and self.parent:
             digests["parent"] = self.mlm_source.fingerprints["model"]
         return {**self.pretrained.fingerprints, **digests}
+
+    def fingerprinted_data(self) -> dict[str, Any]:
+        splits = {name: split[:2] for name, split in self.data.splits.items()}
+        return {**splits, "unlabelled": self.data.unlabelled}
 
     def describe(self) -> str:
         problem, splits, _ = self.data
@@ -167,7 +185,7 @@ class TextTask(Task, ABC):
 
     @cached_property
     def data(self) -> Data:
-        data = self.load(self.data_dir or os.environ.get("TRANSFERBENCH_DATA"))
+        data = self.load(self.data_folder)
         sizes = {"train": self.train_size, "validation": self.validation_size}
         splits = {}
         for name, split in data.splits.items():
@@ -177,7 +195,7 @@ class TextTask(Task, ABC):
         if not data.problem.scores_every_token:
             return data._replace(splits=splits)
         problem, tokenizer = data.problem, self.tokenizer(data.problem)
-        splits = {name: _in_pieces(split, problem, tokenizer) for name, split in splits.items()}
+        splits = {name: in_pieces(split, problem, tokenizer) for name, split in splits.items()}
         unlabelled = data.unlabelled
         if problem.is_causal:
             unlabelled = [piece for pieces in tokenizer.pieces(unlabelled) for piece in pieces]
@@ -199,7 +217,7 @@ def shifted_splits(splits: dict[str, Split]) -> dict[str, Split]:
     }
 
 
-def _in_pieces(split: Split, problem: Problem, tokenizer: Tokenizer) -> Split:
+def in_pieces(split: Split, problem: Problem, tokenizer: Tokenizer) -> Split:
     """Each piece of a long text is an example."""
     by_text = tokenizer.pieces(split.texts)
     examples = (

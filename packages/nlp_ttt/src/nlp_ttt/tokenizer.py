@@ -40,6 +40,11 @@ class Tokenizer:
         self._word_prefix = " " if problem.by_word and _glues_words(self._tokenizer) else ""
 
     @property
+    def subwords(self) -> Any:
+        """The model's tokenizer, as transformers loads it."""
+        return self._tokenizer
+
+    @property
     def can_mask(self) -> bool:
         return self._tokenizer.mask_token_id is not None
 

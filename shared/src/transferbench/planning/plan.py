@@ -38,16 +38,23 @@ class TaskCache:
 
 
 def plan(
-    request: Request, registry: Registry, stand_ins: bool = True, tasks: TaskCache | None = None
+    request: Request,
+    registry: Registry,
+    stand_ins: bool = True,
+    tasks: TaskCache | None = None,
+    only_suited: bool = False,
 ) -> list[Run]:
     """Every run that `request` stands for: variants × grid × methods × seeds, for each suite.
 
     With `stand_ins`, a suite's sample replaces a default experiment whose data cannot be had.
+    With `only_suited`, a method that cannot run on the task is left out, and is no error.
     """
     suites, tasks = registry.chosen_suites(request.suite), tasks or TaskCache()
     if request.data_dir is not None and not user_path(request.data_dir).is_dir():
         raise UsageError(f"--data-dir {request.data_dir} is not a folder.")
-    planners = [_Planner(request, suite, registry.shelf(suite.name), tasks) for suite in suites]
+    planners = [
+        _Planner(request, suite, registry.shelf(suite.name), tasks, only_suited) for suite in suites
+    ]
     for key in (*request.overrides, *request.grid.keys() - GRID_OPTIONS.keys()):
         if not any(planner.takes(key) for planner in planners):
             raise _unknown_setting(key, planners)
@@ -93,7 +100,15 @@ def _unknown_method_setting(key: str, planners: list["_Planner"]) -> UsageError:
 class _Planner:
     """Plans one suite's part of a request."""
 
-    def __init__(self, request: Request, suite: Suite, shelf: Shelf, tasks: TaskCache) -> None:
+    def __init__(
+        self,
+        request: Request,
+        suite: Suite,
+        shelf: Shelf,
+        tasks: TaskCache,
+        only_suited: bool = False,
+    ) -> None:
+        self.only_suited = only_suited
         self.request, self.suite, self.shelf, self.tasks = request, suite, shelf, tasks
         self.resources = Resources.of(request)
         sample = suite.sample if request.preset == "smoke" else None
@@ -184,7 +199,11 @@ class _Planner:
                     )
             for point in grid_points(self.grid):
                 for name in self.methods:
-                    yield self._recipe(name, variant, place, varied, point)
+                    try:
+                        yield self._recipe(name, variant, place, varied, point)
+                    except UnsuitedError:
+                        if not self.only_suited:
+                            raise
                 place += 1
 
     def _recipe(
@@ -257,7 +276,7 @@ class _Planner:
         try:
             method.check(task)
         except UnsuitedError as reason:
-            raise UsageError(f"{name} cannot run on {self.experiment.task}: {reason}") from None
+            raise UnsuitedError(f"{name} cannot run on {self.experiment.task}: {reason}") from None
         if self.request.processes > 1 and not method.data_parallel:
             raise UsageError(f"{name} trains in one process, so processes must be 1.")
         if 0 < steps < (fewest := method.fewest_steps(task)):

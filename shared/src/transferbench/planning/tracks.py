@@ -24,8 +24,11 @@ def plan_track(track: Track, request: Request, registry: Registry) -> list[Run]:
     request, tasks, runs = checked(track, request), TaskCache(), []
     for stage in track.stages:
         part = stage_request(track, stage, request, registry, track.tuned)
-        planned = plan(part, registry, stand_ins=False, tasks=tasks)
+        # A track has groups because no method suits all of its tasks.
+        planned = plan(part, registry, stand_ins=False, tasks=tasks, only_suited=bool(stage.group))
         runs += planned if request.preset == "smoke" else _labelled(track, stage, planned)
+    if idle := set(request.methods or ()) - {run.recipe.labels["method"] for run in runs}:
+        raise UsageError(f"{min(idle)} can run on none of the tasks of {track.name}.")
     return runs
 
 

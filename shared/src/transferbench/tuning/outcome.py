@@ -59,7 +59,7 @@ def write_best(path: Path, request: Request, found: Mapping[str, Any], trial_cou
     if request.grid:
         values["grid"] = request.grid
     values |= found
-    heading = f"# Format {FORMAT_VERSION}. Each method's best of {trial_count} trials of `tune`.\n"
+    heading = f"# Format {FORMAT_VERSION}. Each method's best of {trial_count} trials.\n"
     plain = json.loads(json.dumps(values))  # Safe YAML has lists, and no tuples.
     write_text(path, heading + yaml.safe_dump(plain, sort_keys=False, allow_unicode=True))
 

@@ -1,19 +1,22 @@
 """The test phase: try each setting on source validation data, then meet the test sets once."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from itertools import product, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nlp_ttt.adaptation.adapted import Adapted
 from nlp_ttt.adaptation.adapters import Adapter, Choice, LowRankAdapter, PlainAdapter
+from nlp_ttt.adaptation.frozen import purpose_of
+from nlp_ttt.adaptation.online import OnlineAdapter
 from nlp_ttt.diagnosis import step_cosine
-from nlp_ttt.evaluation import Evaluator, column
+from nlp_ttt.evaluation import Evaluator
 from nlp_ttt.problems import Answer
-from transferbench import Learner, Update, plots
-from transferbench.interfaces import Scores, Stateful
+from transferbench import Update, plots
+from transferbench.interfaces import Scores
 
 _SEPARATE_EXAMPLES = 64  # Between two chances to save a checkpoint.
 
@@ -29,15 +32,15 @@ class Unit(NamedTuple):
     opens_a_pass: bool
 
 
-class Stream(Learner):
+class Stream(Adapted):
     """A step is one example. Weights that are never reset still start afresh on each pass.
 
     The stream sees labels in order to choose and to score. Its adapter sees only tokens.
     """
 
     def __init__(self, adapter: Adapter, trained: Evaluator) -> None:
+        super().__init__(trained)
         self.adapter, self.method = adapter, adapter.method
-        self.trained, self.data = trained, trained.task.data
         self.is_low_rank = isinstance(adapter, LowRankAdapter)
         self.validates = "validation" in self.data.splits
         # The splits on which every choice is tried.
@@ -86,8 +89,7 @@ class Stream(Learner):
         examples = [(name, index) for name in splits for index in range(len(inputs[name]))]
         if self.is_low_rank:  # Order changes nothing, so save on padding.
             return sorted(examples, key=lambda example: inputs[example[0]][example[1]].size)
-        order = np.random.default_rng(self.trained.model.seed).permutation(len(examples))
-        examples = [examples[index] for index in order]
+        examples = [examples[index] for index in self.trained.order(len(examples))]
         if self.method.order == "by-label":
             examples.sort(key=lambda example: self.data.splits[example[0]].labels[example[1]])
         return examples
@@ -97,17 +99,34 @@ class Stream(Learner):
         if self.best is None and unit.examples[0][0] != "validation":
             self.best = max(range(len(self.choices)), key=self._validation_score)
         choices = [self.choices[index] for index in unit.trying or (self.best or 0,)]
-        inputs = [self.trained.inputs[name][index] for name, index in unit.examples]
         if isinstance(adapter, PlainAdapter) and unit.opens_a_pass:
             adapter.reset()
-        if isinstance(adapter, LowRankAdapter):
-            by_choice = adapter.answers(inputs, choices)
-        else:
-            by_choice = [adapter.answer(inputs, choice) for choice in choices]
+        by_choice = self._answer_unit(unit, choices)
         for tried, answers in zip(unit.trying or (None,), by_choice, strict=True):
             for (name, index), answer in zip(unit.examples, answers, strict=True):
                 self.answers.setdefault(_key(name, tried), {})[index] = answer.brief()
-        return Update(steps=len(inputs), updates=0)
+        return Update(steps=len(unit.examples), updates=0)
+
+    def _answer_unit(self, unit: Unit, choices: list[Choice]) -> list[list[Answer]]:
+        """For each choice. Where seeds are only orders, they share what no order changes."""
+        adapter, trained = self.adapter, self.trained
+        inputs = [trained.inputs[name][index] for name, index in unit.examples]
+        shares = trained.task.seeds_are_orders
+        if shares and not any(choice.step_size for choice in choices):
+            return [[self._frozen_answers[name][i] for name, i in unit.examples]] * len(choices)
+        if not isinstance(adapter, LowRankAdapter):
+            return [adapter.answer(inputs, choice) for choice in choices]
+        compute = partial(adapter.answers, inputs, choices)
+        if not shares:
+            return compute()
+        purpose = f"{purpose_of(self.method)} {choices} {trained.model.rounds}"
+        kept = trained.frozen.once(purpose, inputs, compute)
+        return [list(starmap(Answer, answers)) for answers in kept]
+
+    @cached_property
+    def _frozen_answers(self) -> dict[str, list[Answer]]:
+        trained = self.trained
+        return {name: trained.frozen.answers(trained.inputs[name]) for name in self.data.scored}
 
     def _validation_score(self, tried: int) -> float:
         value = self._score("validation", self._answers("validation", tried))
@@ -124,37 +143,21 @@ class Stream(Learner):
             tried = self.best
         return [Answer(*fields) for _, fields in sorted(self.answers[_key(name, tried)].items())]
 
-    def _column(self, field: str) -> dict[str, list[Any]]:
-        return column(self._chosen_answers(), field)
-
-    def _chosen_answers(self) -> dict[str, list[Answer]]:
+    def chosen_answers(self) -> dict[str, list[Answer]]:
         return {name: self._answers(name) for name in self.data.scored}
 
     def evaluate(self) -> Sequence[Scores]:
-        scores = self.trained.scores(self._chosen_answers())
-        for name, adapted in self._column("adapted").items():
-            scores[name]["adapted_share"] = float(np.mean(adapted))
+        (scores,) = super().evaluate()
         for name in ["validation"] if self.validates else self.data.tested:
             scores[name]["step_size"] = self.choices[self.best or 0].step_size
         return [scores]
-
-    def diagnostics(self, index: int) -> Scores:
-        return self._diagnostics
-
-    @cached_property
-    def _unadapted(self) -> dict[str, list[Any]]:
-        """In fp32, as the adapter answers, so that no rounding counts as a gain."""
-        model, trained = self.adapter.model, self.trained
-        if not trained.model.rounds:
-            return trained.predictions
-        return {name: model.predict(trained.inputs[name]) for name in self.data.scored}
 
     @cached_property
     def _gains_by_step_size(self) -> dict[str, dict[float, float]]:
         """On each swept split, with the gate that was chosen."""
         threshold, gains = self.choices[self.best or 0].threshold, {}
         for name in self.swept:
-            before = self._score(name, list(map(Answer, self._unadapted[name])))
+            before = self._score(name, list(map(Answer, self.unadapted[name])))
             gains[name] = {
                 choice.step_size: self._score(name, self._answers(name, tried)) - before
                 for tried, choice in enumerate(self.choices)
@@ -162,13 +165,10 @@ class Stream(Learner):
             }
         return gains
 
-    @cached_property
-    def _diagnostics(self) -> Scores:
-        found, after = self.trained.diagnostics(0), self._column("prediction")
+    def diagnose(self) -> Scores:
+        found = super().diagnose()
         for name in self.data.tested:
-            before, labels = self._unadapted[name], self.data.splits[name].labels
-            compared = self.data.problem.compare(before, after[name], labels)
-            found[name] = found.get(name, {}) | compared | self._step_cosine(name)
+            found[name] |= self._step_cosine(name)
         for name, gains in self._gains_by_step_size.items():
             by_name = {f"gain_at_{size:g}": gain for size, gain in gains.items()}
             found[name] = found.get(name, {}) | by_name
@@ -189,17 +189,7 @@ class Stream(Learner):
             grouped=self.adapter.groups,
         )
 
-    def outputs(self, index: int) -> Mapping[str, Iterable[Mapping[str, Any]]]:
-        rows = self.trained.prediction_rows(
-            prediction=self._column("prediction"),
-            unadapted_prediction=self._unadapted,
-            adapted=self._column("adapted"),
-        )
-        heading, found = "Predictions that test-time training changed", self.diagnostics(index)
-        changes = [
-            plots.bars(heading, name, "examples", {k: found[name][k] for k in ("fixed", "broken")})
-            for name in self.data.tested
-        ]
+    def charts(self) -> list[Mapping[str, Any]]:
         curves = [
             plots.curve(
                 "Gain against step size",
@@ -210,22 +200,24 @@ class Stream(Learner):
             for name, gains in self._gains_by_step_size.items()
             if len(gains) > 1 and np.isfinite(list(gains.values())).all()
         ]
-        return {"predictions": rows, "plots": [*self.trained.diagnosis.plots(), *changes, *curves]}
-
-    def parts(self) -> Mapping[str, Stateful]:
-        return {"stream": self}
+        return [*super().charts(), *curves]
 
     def model_state(self, index: int) -> Mapping[str, Any]:
         source = self.data.splits["train"].texts if self.method.retrieval != "none" else []
         return {"choice": tuple(self.choices[self.best or 0]), "source_texts": source}
 
     def state_dict(self) -> dict[str, Any]:
-        return {"answers": self.answers, "best": self.best, "weights": self._drifting_weights()}
+        state = {"answers": self.answers, "best": self.best, "weights": self._drifting_weights()}
+        return state | (
+            self.adapter.state_dict() if isinstance(self.adapter, OnlineAdapter) else {}
+        )
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.answers, self.best = state["answers"], state["best"]
         for weight, saved in zip(self._drifting_weights(), state["weights"], strict=True):
             weight.data.copy_(saved)
+        if isinstance(self.adapter, OnlineAdapter):
+            self.adapter.load_state_dict(state)
 
     def _drifting_weights(self) -> list[Any]:
         adapter = self.adapter

@@ -1,7 +1,7 @@
 """The base of every method that takes gradient steps at test time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nlp_ttt.adaptation.adapters import Adapter, LowRankAdapter, PlainAdapter
 from nlp_ttt.adaptation.lowrank import has_low_rank_steps
@@ -15,6 +15,7 @@ from nlp_ttt.problems import Regression
 from nlp_ttt.task import TextTask
 from nlp_ttt.tokens import Tokens
 from transferbench import Learner, Method, Trainer, UsageError
+from transferbench.errors import UnsuitedError
 
 _MOST_KEPT_TOKENS = 32_768
 
@@ -65,7 +66,7 @@ class TestTimeMethod(StepRule, FineTune):
         if is_gated and isinstance(data.problem, Regression):
             require_self_supervision(task)
         if data.problem.is_causal and self.reset:
-            raise UsageError(
+            raise UnsuitedError(
                 "a language model is scored on a text before it steps on it, so a step that is "
                 "then reset changes nothing. Add --set reset=false."
             )
@@ -76,5 +77,6 @@ class TestTimeMethod(StepRule, FineTune):
         return self.training_as(next(base for base in bases if issubclass(base, FineTune)))
 
     def test_phase(self, trained: Evaluator, trainer: Trainer) -> tuple[Learner, int]:
-        stream = Stream(self.adapter(trained.model, trained.inputs.get("train", [])), trained)
+        model = replace(trained.model, seed=trained.frozen.model.seed)
+        stream = Stream(self.adapter(model, trained.inputs.get("train", [])), trained)
         return stream, stream.steps

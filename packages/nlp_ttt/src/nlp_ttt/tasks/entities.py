@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from nlp_ttt.corpora.corpus import Corpus
-from nlp_ttt.problems import Entities
+from nlp_ttt.problems import Entities, Problem
 from nlp_ttt.reading.rows import Row
 from nlp_ttt.task import Data, Split, TextTask, shifted_splits
 from nlp_ttt.tasks.labels import tagged_words, typed_spans
@@ -48,12 +48,14 @@ class ConllCrossNer(TextTask):
                 data_dir, f"crossner-{name}", "test", "train", optional=("train",)
             )
             unlabelled += spare.texts
-        # A head may have the four types in any order and scheme.
-        problem, head = Entities(_CONLL_TAGS), self.pretrained.problem
-        if isinstance(head, Entities) and set(head.types) >= set(problem.types):
-            problem = head
         splits = {"validation": validation, "source": source, **shifted_splits(shifted)}
-        return Data(problem, splits, unlabelled)
+        return Data(conll_problem(self.pretrained.problem), splits, unlabelled)
+
+
+def conll_problem(head: Problem | None) -> Entities:
+    """A model's `head` may have the four types in any order and scheme."""
+    problem = Entities(_CONLL_TAGS)
+    return head if isinstance(head, Entities) and set(head.types) >= set(problem.types) else problem
 
 
 def entities(
