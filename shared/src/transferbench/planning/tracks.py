@@ -27,7 +27,8 @@ def plan_track(track: Track, request: Request, registry: Registry) -> list[Run]:
         # A track has groups because no method suits all of its tasks.
         planned = plan(part, registry, stand_ins=False, tasks=tasks, only_suited=bool(stage.group))
         runs += planned if request.preset == "smoke" else _labelled(track, stage, planned)
-    if idle := set(request.methods or ()) - {run.recipe.labels["method"] for run in runs}:
+    idle = set(request.methods or ()) - {run.recipe.labels["method"] for run in runs}
+    if idle and any(stage.group for stage in track.stages):
         raise UsageError(f"{min(idle)} can run on none of the tasks of {track.name}.")
     return runs
 
