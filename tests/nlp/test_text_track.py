@@ -142,6 +142,7 @@ def test_select_tries_development_parts_resumes_and_adds_methods(tmp_path, monke
     configs = [json.loads(path.read_text()) for path in tmp_path.rglob("seed-0/config.json")]
     assert [config["task_settings"]["part"] for config in configs] == ["development"] * 12
     best = read_config(tmp_path / "best.yaml")
+    assert list(best["methods"]) == ["source", "target-tuned", "commonest", "t3a", "lame"]
     assert best["text-clothing/t3a.supports"] == found["t3a"]["clothing"].chosen
     assert main(["tune", "--track", "text"]) == 2
     assert main(["report", str(tmp_path / "trials")]) == 2

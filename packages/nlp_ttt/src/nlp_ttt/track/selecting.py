@@ -42,7 +42,8 @@ def select(flags: dict[str, Any], plugins: tuple[Plugin, ...]) -> None:
         found = _selection(candidates, _gains(candidates, request, registry, out / "trials"))
     path, best = out / choices.FILE_NAME, out / "best.yaml"
     choices.write_selection(path, selection := choices.read_selection(path) | found)
-    running = replace(request, methods=("source", *selection))
+    untried = (name for name in registry.tracks["text"].methods if name not in CANDIDATES)
+    running = replace(request, methods=tuple(dict.fromkeys((*untried, *selection))))
     write_best(best, running, choices.chosen_settings(selection), TRIALS)
     _print(found)
     print(f"Selection: {path}\nTo score the test parts with it, run:")
