@@ -140,11 +140,11 @@
       method: [ppo-concat, ppo-cgate]
     expect: higher
     margin: 10
-  verdict: not tested
-  evidence: 'ode-1d (control-v1), shifted aer of ppo-adapter minus ppo-concat: no rows. ode-1d (control-v1), shifted aer of ppo-adapter minus ppo-cgate: no rows.'
+  verdict: does not hold
+  evidence: 'ode-1d (control-v1), shifted aer of ppo-adapter minus ppo-concat: -19.2 (-40.0 to 1.6). ode-1d (control-v1), shifted aer of ppo-adapter minus ppo-cgate: no rows.'
   seeds_needed: null
   figures:
-  - {test: 'ode-1d (control-v1), shifted aer of ppo-adapter minus ppo-concat', outcome: not tested}
+  - {test: 'ode-1d (control-v1), shifted aer of ppo-adapter minus ppo-concat', outcome: does not hold, seeds: 10, difference: -19.19, low: -40.02, high: 1.633, p: 0.06675}
   - {test: 'ode-1d (control-v1), shifted aer of ppo-adapter minus ppo-cgate', outcome: not tested}
 
 - suite: rl
@@ -155,9 +155,9 @@
       method: [ppo-concat, ppo-cgate]
     expect: higher
     margin: 25
-  verdict: not tested
-  evidence: 'cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-concat: no rows. cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-cgate: no rows.'
+  verdict: undecided
+  evidence: 'cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-concat: +91.9 (-12.7 to 196.5). cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-cgate: no rows.'
   seeds_needed: null
   figures:
-  - {test: 'cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-concat', outcome: not tested}
+  - {test: 'cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-concat', outcome: undecided, seeds: 10, difference: 91.94, low: -12.65, high: 196.5, p: 0.07799}
   - {test: 'cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-cgate', outcome: not tested}
