@@ -1,7 +1,7 @@
 """The two control tracks. They name experiments of the `rl` suite too, and import nothing of it.
 
-A stage's settings are where tuning starts, and are alike for all the methods of a learner. What
-`tune --track NAME` found from there is in `tuned/NAME.yaml`.
+A stage's settings are where tuning starts. What `tune --track NAME` found from there is in
+`tuned/NAME.yaml`.
 """
 
 from pathlib import Path
@@ -40,6 +40,17 @@ _NARROW_SAC = {
     "temperature_lr": 3e-3,
     "polyak": 0.05,
 }
+_SEARCHING = {
+    "trials": 40,  # Whole ones, since a goal is found in one episode and used in the next.
+    "gae_lambda": 0.9,
+    # At its defaults, the VAE learns too little from these rare rewards to beat having no memory.
+    "varibad.decodes": "reward",
+    "varibad.vae_lr": 5e-3,
+    "varibad.vae_updates": 8,
+    "varibad.vae_trials": 16,
+    "varibad.elbo_terms": 12,
+    "varibad.decoded_steps": 16,
+}
 # A third of the experiment's lengths, since a test on them all would take longer than training.
 _POLES = ((9.8,), (1.0,), (0.1,), tuple(tenths / 10 for tenths in range(1, 101)), (10.0,))
 
@@ -74,8 +85,7 @@ TRACKS = (
                 suite="metarl",
                 experiment="point-goal",
                 steps=400_000,
-                # Whole trials, since a goal is found in one episode and used in the next.
-                settings=_SMALL_PPO | _NARROW_SAC | {"trials": 40, "gae_lambda": 0.9},
+                settings=_SMALL_PPO | _NARROW_SAC | _SEARCHING,
             ),
         ),
         methods=(
