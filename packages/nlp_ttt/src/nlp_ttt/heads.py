@@ -9,6 +9,7 @@ import transformers
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
+from nlp_ttt import onednn
 from nlp_ttt.pretrained import Pretrained
 from nlp_ttt.problems import Problem, Questions
 from nlp_ttt.tokens import IGNORED, Masked
@@ -47,6 +48,8 @@ class TwoHeads(nn.Module):
             self.language, _ = _load(transformers.AutoModelForMaskedLM, mlm_source)
             setattr(self.language, self.language.base_model_prefix, self.encoder)
             self.language.tie_weights()
+        if onednn.is_faster():
+            onednn.convert(self)
 
     @property
     def encoder(self) -> Any:

@@ -38,7 +38,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from nlp_ttt import onednn
 from nlp_ttt.heads import TwoHeads
+
+_KNOWN_LAYERS = (nn.Linear, onednn.Linear, nn.Embedding, nn.LayerNorm)
 
 
 class Factors(NamedTuple):
@@ -64,7 +67,7 @@ def has_low_rank_steps(network: TwoHeads, norms_only: bool = False) -> bool:
     that: tables of relative positions, for one, are read directly or with other shapes.
     """
     layers, words = network.shared_layers(norms_only), network.encoder.get_input_embeddings()
-    if any(type(layer) not in (nn.Linear, nn.Embedding, nn.LayerNorm) for layer in layers):
+    if any(type(layer) not in _KNOWN_LAYERS for layer in layers):
         return False
     decoder = network.decoder
     if decoder is not None and len(decoder.weight) != len(words.weight):
