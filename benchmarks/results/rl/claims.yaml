@@ -141,11 +141,11 @@
     expect: higher
     margin: 10
   verdict: does not hold
-  evidence: 'ode-1d (control-v1), shifted aer of ppo-adapter minus ppo-concat: -19.2 (-40.0 to 1.6). ode-1d (control-v1), shifted aer of ppo-adapter minus ppo-cgate: no rows.'
+  evidence: 'ode-1d (control-v1), shifted aer of ppo-adapter minus ppo-concat: -19.2 (-43.9 to 5.5). ode-1d (control-v1), shifted aer of ppo-adapter minus ppo-cgate: +11.2 (-2.2 to 24.6).'
   seeds_needed: null
   figures:
-  - {test: 'ode-1d (control-v1), shifted aer of ppo-adapter minus ppo-concat', outcome: does not hold, seeds: 10, difference: -19.19, low: -40.02, high: 1.633, p: 0.06675}
-  - {test: 'ode-1d (control-v1), shifted aer of ppo-adapter minus ppo-cgate', outcome: not tested}
+  - {test: 'ode-1d (control-v1), shifted aer of ppo-adapter minus ppo-concat', outcome: does not hold, seeds: 10, difference: -19.19, low: -43.91, high: 5.526, p: 0.1335}
+  - {test: 'ode-1d (control-v1), shifted aer of ppo-adapter minus ppo-cgate', outcome: undecided, seeds: 10, difference: 11.19, low: -2.2, high: 24.58, p: 0.103}
 
 - suite: rl
   claim: Under tuned PPO, the adapter resists distractors better than concatenation and cGate
@@ -156,8 +156,8 @@
     expect: higher
     margin: 25
   verdict: undecided
-  evidence: 'cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-concat: +91.9 (-12.7 to 196.5). cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-cgate: no rows.'
-  seeds_needed: null
+  evidence: 'cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-concat: +91.9 (-32.2 to 216.1). cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-cgate: +321.7 (203.3 to 440.2). Deciding all would take about 27 seeds.'
+  seeds_needed: 27
   figures:
-  - {test: 'cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-concat', outcome: undecided, seeds: 10, difference: 91.94, low: -12.65, high: 196.5, p: 0.07799}
-  - {test: 'cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-cgate', outcome: not tested}
+  - {test: 'cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-concat', outcome: undecided, seeds: 10, difference: 91.94, low: -32.21, high: 216.1, p: 0.156}
+  - {test: 'cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-cgate', outcome: holds, seeds: 10, difference: 321.7, low: 203.3, high: 440.2, p: 9.216e-05}

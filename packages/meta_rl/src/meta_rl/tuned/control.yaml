@@ -3,6 +3,10 @@ cartpole-distractors/ppo-adapter.gae_lambda: 0.95
 cartpole-distractors/ppo-adapter.gamma: 0.99
 cartpole-distractors/ppo-adapter.initial_log_std: 0.0
 cartpole-distractors/ppo-adapter.lr: 0.005
+cartpole-distractors/ppo-cgate.gae_lambda: 0.9
+cartpole-distractors/ppo-cgate.gamma: 0.99
+cartpole-distractors/ppo-cgate.initial_log_std: -0.844
+cartpole-distractors/ppo-cgate.lr: 0.00779
 cartpole-distractors/ppo-concat.gae_lambda: 0.95
 cartpole-distractors/ppo-concat.gamma: 0.99
 cartpole-distractors/ppo-concat.initial_log_std: 0.0
@@ -27,6 +31,10 @@ ode-1d/ppo-adapter.gae_lambda: 0.8
 ode-1d/ppo-adapter.gamma: 0.99
 ode-1d/ppo-adapter.initial_log_std: -1.39
 ode-1d/ppo-adapter.lr: 0.00122
+ode-1d/ppo-cgate.gae_lambda: 0.8
+ode-1d/ppo-cgate.gamma: 0.99
+ode-1d/ppo-cgate.initial_log_std: -1.39
+ode-1d/ppo-cgate.lr: 0.00122
 ode-1d/ppo-concat.gae_lambda: 0.8
 ode-1d/ppo-concat.gamma: 0.99
 ode-1d/ppo-concat.initial_log_std: -1.39
@@ -51,6 +59,10 @@ pendulum/ppo-adapter.gae_lambda: 0.95
 pendulum/ppo-adapter.gamma: 0.9
 pendulum/ppo-adapter.initial_log_std: -0.0356
 pendulum/ppo-adapter.lr: 0.00101
+pendulum/ppo-cgate.gae_lambda: 0.9
+pendulum/ppo-cgate.gamma: 0.97
+pendulum/ppo-cgate.initial_log_std: -0.5
+pendulum/ppo-cgate.lr: 0.005
 pendulum/ppo-concat.gae_lambda: 0.9
 pendulum/ppo-concat.gamma: 0.97
 pendulum/ppo-concat.initial_log_std: -0.5
@@ -75,6 +87,10 @@ point-goal/ppo-adapter.gae_lambda: 0.95
 point-goal/ppo-adapter.gamma: 0.9
 point-goal/ppo-adapter.initial_log_std: -0.0356
 point-goal/ppo-adapter.lr: 0.00101
+point-goal/ppo-cgate.gae_lambda: 0.95
+point-goal/ppo-cgate.gamma: 0.9
+point-goal/ppo-cgate.initial_log_std: -0.0356
+point-goal/ppo-cgate.lr: 0.00101
 point-goal/ppo-concat.gae_lambda: 0.95
 point-goal/ppo-concat.gamma: 0.9
 point-goal/ppo-concat.initial_log_std: -0.0356
