@@ -27,6 +27,10 @@ cartpole-distractors/self-tuning.gae_lambda: 0.95
 cartpole-distractors/self-tuning.gamma: 0.99
 cartpole-distractors/self-tuning.initial_log_std: -1.25
 cartpole-distractors/self-tuning.lr: 0.00396
+cartpole-distractors/unaware.actor_lr: 0.00859
+cartpole-distractors/unaware.critic_lr: 0.00124
+cartpole-distractors/unaware.gamma: 0.8
+cartpole-distractors/unaware.polyak: 0.0463
 ode-1d/ppo-adapter.gae_lambda: 0.8
 ode-1d/ppo-adapter.gamma: 0.99
 ode-1d/ppo-adapter.initial_log_std: -1.39
@@ -55,6 +59,10 @@ ode-1d/self-tuning.gae_lambda: 0.8
 ode-1d/self-tuning.gamma: 0.8
 ode-1d/self-tuning.initial_log_std: -1.5
 ode-1d/self-tuning.lr: 0.005
+ode-1d/unaware.actor_lr: 0.00125
+ode-1d/unaware.critic_lr: 0.00269
+ode-1d/unaware.gamma: 0.99
+ode-1d/unaware.polyak: 0.00818
 pendulum/ppo-adapter.gae_lambda: 0.95
 pendulum/ppo-adapter.gamma: 0.9
 pendulum/ppo-adapter.initial_log_std: -0.0356
@@ -83,6 +91,10 @@ pendulum/self-tuning.gae_lambda: 0.9
 pendulum/self-tuning.gamma: 0.97
 pendulum/self-tuning.initial_log_std: -0.808
 pendulum/self-tuning.lr: 0.00603
+pendulum/unaware.actor_lr: 0.00607
+pendulum/unaware.critic_lr: 0.00846
+pendulum/unaware.gamma: 0.9
+pendulum/unaware.polyak: 0.0394
 point-goal/ppo-adapter.gae_lambda: 0.95
 point-goal/ppo-adapter.gamma: 0.9
 point-goal/ppo-adapter.initial_log_std: -0.0356
@@ -111,3 +123,7 @@ point-goal/self-tuning.gae_lambda: 0.95
 point-goal/self-tuning.gamma: 0.99
 point-goal/self-tuning.initial_log_std: -1.25
 point-goal/self-tuning.lr: 0.00396
+point-goal/unaware.actor_lr: 0.00859
+point-goal/unaware.critic_lr: 0.00124
+point-goal/unaware.gamma: 0.8
+point-goal/unaware.polyak: 0.0463
