@@ -1,4 +1,8 @@
 # Format 2. Written by benchmarks/publish_tuning.py.
+cartpole-distractors/concat.actor_lr: 0.00607
+cartpole-distractors/concat.critic_lr: 0.00846
+cartpole-distractors/concat.gamma: 0.9
+cartpole-distractors/concat.polyak: 0.0394
 cartpole-distractors/ppo-adapter.gae_lambda: 0.95
 cartpole-distractors/ppo-adapter.gamma: 0.99
 cartpole-distractors/ppo-adapter.initial_log_std: 0.0
@@ -31,6 +35,10 @@ cartpole-distractors/unaware.actor_lr: 0.00859
 cartpole-distractors/unaware.critic_lr: 0.00124
 cartpole-distractors/unaware.gamma: 0.8
 cartpole-distractors/unaware.polyak: 0.0463
+ode-1d/concat.actor_lr: 0.00859
+ode-1d/concat.critic_lr: 0.00124
+ode-1d/concat.gamma: 0.8
+ode-1d/concat.polyak: 0.0463
 ode-1d/ppo-adapter.gae_lambda: 0.8
 ode-1d/ppo-adapter.gamma: 0.99
 ode-1d/ppo-adapter.initial_log_std: -1.39
@@ -63,6 +71,10 @@ ode-1d/unaware.actor_lr: 0.00125
 ode-1d/unaware.critic_lr: 0.00269
 ode-1d/unaware.gamma: 0.99
 ode-1d/unaware.polyak: 0.00818
+pendulum/concat.actor_lr: 0.00607
+pendulum/concat.critic_lr: 0.00846
+pendulum/concat.gamma: 0.9
+pendulum/concat.polyak: 0.0394
 pendulum/ppo-adapter.gae_lambda: 0.95
 pendulum/ppo-adapter.gamma: 0.9
 pendulum/ppo-adapter.initial_log_std: -0.0356
@@ -95,6 +107,10 @@ pendulum/unaware.actor_lr: 0.00607
 pendulum/unaware.critic_lr: 0.00846
 pendulum/unaware.gamma: 0.9
 pendulum/unaware.polyak: 0.0394
+point-goal/concat.actor_lr: 0.00859
+point-goal/concat.critic_lr: 0.00124
+point-goal/concat.gamma: 0.8
+point-goal/concat.polyak: 0.0463
 point-goal/ppo-adapter.gae_lambda: 0.95
 point-goal/ppo-adapter.gamma: 0.9
 point-goal/ppo-adapter.initial_log_std: -0.0356
