@@ -115,6 +115,16 @@ def test_the_table_by_hand():
     assert [note.partition(":")[0] for note in headroom.notes] == ["Little headroom on slopes"]
 
 
+def test_learners_with_little_headroom_on_the_same_tasks_share_a_note():
+    pairs = (*TRACK.headroom, Headroom(told="told", unaware="recall"))
+    rows = [*on_track("told", 1, 5.5), *on_track("blind", 8, 6), *on_track("recall", 8, 5)]
+    (board,) = boards_of(results(published=rows), replace(TRACK, headroom=pairs))
+    assert grids(board)[1].notes == [
+        "Little headroom on slopes: there is little or no gain for told over blind and for told "
+        "over recall."
+    ]
+
+
 def test_pairs_and_the_matrix_keep_to_one_learner():
     comparison = Comparison(Inputs(placed(results(), REGISTRY)), REGISTRY)
     met = {tuple(row[2:4]) for row in pairs(comparison).rows}

@@ -173,7 +173,8 @@ def _score(board: Leaderboard, entrant: Entrant, place: int) -> Cell:
 
 
 def _headroom(board: Leaderboard) -> Grid | None:
-    rows, notes = [], []
+    rows = []
+    pairs_by_tasks: dict[str, list[str]] = {}  # Learners that agree share one sentence.
     for told, unaware in board.headroom:
         cells, little = [Cell(f"{told.name} minus {unaware.name}", hint=told.entry.learner)], []
         for task, ours, theirs in zip(board.tasks, told.cells, unaware.cells, strict=True):
@@ -186,10 +187,12 @@ def _headroom(board: Leaderboard) -> Grid | None:
             little += [task] if (lead.difference.value or 0) < enough else []
         rows.append(Row(cells))
         if little:
-            notes.append(
-                f"Little headroom on {_listed(little)}: {told.name} gains little or nothing over "
-                f"{unaware.name} there."
-            )
+            pairs = pairs_by_tasks.setdefault(_listed(little), [])
+            pairs.append(f"for {told.name} over {unaware.name}")
+    notes = [
+        f"Little headroom on {tasks}: there is little or no gain {_listed(pairs)}."
+        for tasks, pairs in pairs_by_tasks.items()
+    ]
     headings = [Heading("methods", role="name", is_number=False), *_task_headings(board)]
     key = "Headroom is what a method gains by being told. Under twice a task's margin is little."
     return Grid("Headroom", headings, {"": rows}, notes, key) if rows else None
