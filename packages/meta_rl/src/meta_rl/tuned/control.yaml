@@ -1,4 +1,8 @@
 # Format 2. Written by benchmarks/publish_tuning.py.
+cartpole-distractors/adapter.actor_lr: 0.00859
+cartpole-distractors/adapter.critic_lr: 0.00124
+cartpole-distractors/adapter.gamma: 0.8
+cartpole-distractors/adapter.polyak: 0.0463
 cartpole-distractors/concat.actor_lr: 0.00607
 cartpole-distractors/concat.critic_lr: 0.00846
 cartpole-distractors/concat.gamma: 0.9
@@ -46,6 +50,10 @@ cartpole-distractors/unaware.actor_lr: 0.00859
 cartpole-distractors/unaware.critic_lr: 0.00124
 cartpole-distractors/unaware.gamma: 0.8
 cartpole-distractors/unaware.polyak: 0.0463
+ode-1d/adapter.actor_lr: 0.00125
+ode-1d/adapter.critic_lr: 0.00269
+ode-1d/adapter.gamma: 0.99
+ode-1d/adapter.polyak: 0.00818
 ode-1d/concat.actor_lr: 0.00859
 ode-1d/concat.critic_lr: 0.00124
 ode-1d/concat.gamma: 0.8
@@ -93,6 +101,10 @@ ode-1d/unaware.actor_lr: 0.00125
 ode-1d/unaware.critic_lr: 0.00269
 ode-1d/unaware.gamma: 0.99
 ode-1d/unaware.polyak: 0.00818
+pendulum/adapter.actor_lr: 0.00607
+pendulum/adapter.critic_lr: 0.00846
+pendulum/adapter.gamma: 0.9
+pendulum/adapter.polyak: 0.0394
 pendulum/concat.actor_lr: 0.00607
 pendulum/concat.critic_lr: 0.00846
 pendulum/concat.gamma: 0.9
@@ -140,6 +152,10 @@ pendulum/unaware.actor_lr: 0.00607
 pendulum/unaware.critic_lr: 0.00846
 pendulum/unaware.gamma: 0.9
 pendulum/unaware.polyak: 0.0394
+point-goal/adapter.actor_lr: 0.003
+point-goal/adapter.critic_lr: 0.003
+point-goal/adapter.gamma: 0.97
+point-goal/adapter.polyak: 0.05
 point-goal/concat.actor_lr: 0.00859
 point-goal/concat.critic_lr: 0.00124
 point-goal/concat.gamma: 0.8
