@@ -1,8 +1,10 @@
-"""Every method on the control leaderboard had the same trials, and runs with the best of them."""
+"""Every method on a published leaderboard had the same trials, and runs with the best of them."""
 
 import csv
 from collections import defaultdict
 
+from nlp_ttt.track import choices
+from nlp_ttt.track.shifts import CANDIDATES, experiment_name
 from support import ROOT
 from transferbench import read_results
 from transferbench.registry import discover
@@ -37,3 +39,16 @@ def test_the_tuned_settings_are_those_of_the_best_trials():
             if best[name]:
                 expected[f"{experiment}/{method}.{name}"] = best[name]
     assert {key: str(value) for key, value in TRACK.tuned.items()} == expected
+
+
+def test_each_published_text_method_was_selected_for_every_shift_that_it_ran_on():
+    label = discover().tracks["text"].label
+    rows = read_results(RESULTS / "nlp")
+    rows = rows[(rows.preset == label) & rows.method.isin(CANDIDATES)]
+    selected = {
+        (experiment_name(shift), method)
+        for method, shifts in choices.read_selection(choices.PUBLISHED).items()
+        for shift in shifts
+    }
+    assert len(rows)
+    assert set(zip(rows.experiment, rows.method, strict=True)) == selected

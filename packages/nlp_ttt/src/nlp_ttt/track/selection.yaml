@@ -1,0 +1,98 @@
+# Written by `transferbench select`. For each method and shift, `gains` are those of each candidate
+# on that shift's development part. `chosen` has the best mean gain on the other corpora's shifts.
+# `ceiling` is the best on the shift itself: it takes target labels, and no test part runs with it.
+format_version: 2
+methods:
+  t3a:
+    imdb:
+      setting: supports
+      chosen: 20
+      ceiling: 0
+      gains: {0: 0.0, 5: 0.0, 20: 0.0, 100: 0.0}
+    clothing:
+      setting: supports
+      chosen: 20
+      ceiling: 0
+      gains: {0: 0.0, 5: 0.0, 20: 0.0, 100: 0.0}
+    imdb-skewed:
+      setting: supports
+      chosen: 20
+      ceiling: 0
+      gains: {0: 0.0, 5: -0.004, 20: -0.004, 100: -0.004}
+    misspelt:
+      setting: supports
+      chosen: 100
+      ceiling: 0
+      gains: {0: 0.0, 5: 0.0, 20: 0.0, 100: -0.004}
+    lowercased:
+      setting: supports
+      chosen: 0
+      ceiling: 100
+      gains: {0: 0.0, 5: 0.107739, 20: 0.118468, 100: 0.120127}
+    crossner:
+      setting: supports
+      chosen: 20
+      ceiling: 0
+      gains: {0: 0.0, 5: -0.006304, 20: -0.007709, 100: -0.006856}
+  lame:
+    imdb:
+      setting: nearest_neighbours
+      chosen: 1
+      ceiling: 1
+      gains: {0: 0.0, 1: 0.004, 3: 0.004, 5: 0.0}
+    clothing:
+      setting: nearest_neighbours
+      chosen: 1
+      ceiling: 1
+      gains: {0: 0.0, 1: 0.004, 3: 0.0, 5: 0.0}
+    imdb-skewed:
+      setting: nearest_neighbours
+      chosen: 1
+      ceiling: 1
+      gains: {0: 0.0, 1: 0.004, 3: 0.0, 5: -0.004}
+    misspelt:
+      setting: nearest_neighbours
+      chosen: 1
+      ceiling: 0
+      gains: {0: 0.0, 1: -0.004, 3: -0.004, 5: -0.004}
+    lowercased:
+      setting: nearest_neighbours
+      chosen: 1
+      ceiling: 1
+      gains: {0: 0.0, 1: 0.004989, 3: -0.00317, 5: -0.013721}
+    crossner:
+      setting: nearest_neighbours
+      chosen: 1
+      ceiling: 5
+      gains: {0: 0.0, 1: 0.005175, 3: 0.012369, 5: 0.013455}
+  prior:
+    imdb:
+      setting: strength
+      chosen: 0
+      ceiling: 0
+      gains: {0: 0.0, 0.25: -0.02, 0.5: -0.02, 1: -0.024}
+    clothing:
+      setting: strength
+      chosen: 0
+      ceiling: 1
+      gains: {0: 0.0, 0.25: 0.0, 0.5: 0.008, 1: 0.044}
+    imdb-skewed:
+      setting: strength
+      chosen: 0
+      ceiling: 0.5
+      gains: {0: 0.0, 0.25: 0.016, 0.5: 0.028, 1: 0.028}
+    misspelt:
+      setting: strength
+      chosen: 0
+      ceiling: 0
+      gains: {0: 0.0, 0.25: -0.012, 0.5: -0.012, 1: -0.028}
+    lowercased:
+      setting: strength
+      chosen: 1
+      ceiling: 0
+      gains: {0: 0.0, 0.25: -0.038671, 0.5: -0.055802, 1: -0.113966}
+    crossner:
+      setting: strength
+      chosen: 0
+      ceiling: 0
+      gains: {0: 0.0, 0.25: -0.008063, 0.5: -0.004309, 1: -0.001162}
