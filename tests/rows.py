@@ -39,7 +39,8 @@ class Runs:
             if error is None:
                 yield [*run, "failed", 0, "", "", ""]
                 continue
-            yield [*run, "done", 0, "shifted", "error", 10]
+            if self.budget:
+                yield [*run, "done", 0, "shifted", "error", 10]
             yield [*run, "done", self.budget, "source", "error", 1]
             yield [*run, "done", self.budget, "shifted", "error", error]
             yield [*run, "done", self.budget, "all", "train_seconds", len(self.method)]

@@ -5,7 +5,17 @@ from rows import REGISTRY, Runs, write_rows
 from transferbench import UsageError
 from transferbench.compare.inputs import read_inputs
 
+
+def untrained(method, gain, error):
+    """Three orders with one gain, whose interval over the examples has this standard `error`."""
+    figures = {"gain": gain, "gain_low": gain - 1.96 * error, "gain_high": gain + 1.96 * error}
+    more = {("shifted", metric): value for metric, value in figures.items()}
+    return Runs(method, [5, 5, 5], budget=0, more=more)
+
+
 RUNS = [
+    untrained("sure", gain=3, error=1),
+    untrained("unsure", gain=1, error=2),
     Runs("descent", [5, 6, 7]),
     Runs("lower", [2, 3.1, 3.9]),
     Runs("alike", [5.1, 6.11, 7.09]),
@@ -69,6 +79,30 @@ def test_figures_by_hand_replace_what_was_typed(judge):
     assert [figure[key] for key in ("difference", "low", "high")] == [4, 1.516, 6.484]
     assert entry["verdict"] == "holds"
     assert entry["evidence"] == "fit (paper), shifted error of descent minus 2: +4.0 (1.5 to 6.5)."
+
+
+@pytest.mark.parametrize(
+    ("method", "against", "difference", "error", "verdict"),
+    [
+        ("sure", 0, 3, 1, "holds"),
+        ("unsure", 0, 1, 2, "undecided"),
+        ("sure", {"method": "unsure"}, 2, 3, "undecided"),
+    ],
+)
+def test_without_training_the_interval_comes_from_the_examples(
+    judge, method, against, difference, error, verdict
+):
+    rows = {**ROWS, "method": method, "metric": "gain"}
+    entry = judge({"rows": rows, "against": against, "expect": "higher"}).entry()
+    (figure,) = entry["figures"]
+    ends = [difference - 1.96 * error, difference + 1.96 * error]
+    assert [figure["low"], figure["high"]] == pytest.approx(ends, abs=0.01)
+    assert (entry["verdict"], entry["seeds_needed"]) == (verdict, None)
+
+
+def test_without_training_a_metric_that_has_no_interval_is_refused(judge):
+    with pytest.raises(UsageError, match="sure trains nothing on fit"):
+        judge(contrast("sure", "higher", against=4))
 
 
 def test_a_verdict_without_contrasts_is_marked_as_only_stated(judge):

@@ -8,13 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from transferbench.compare.differences import Sample
+from transferbench.compare.differences import Sample, standard_error
 from transferbench.registry import Entry, Registry, Scale, Sight
 from transferbench.report.results import Origin
 from transferbench.report.summary import Series
 from transferbench.tracks import Track
-
-_ERRORS_IN_AN_INTERVAL = 2 * 1.96
 
 
 class Pool(NamedTuple):
@@ -124,7 +122,7 @@ class Contender:
         low, high = self.final("gain_low"), self.final("gain_high")
         if self.testbed.budget or low is None or high is None:
             return 0.0
-        return (high - low) / _ERRORS_IN_AN_INTERVAL / self.testbed.span
+        return standard_error(low, high) / self.testbed.span
 
     @property
     def episodes(self) -> list[float]:

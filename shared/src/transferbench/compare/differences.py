@@ -15,6 +15,7 @@ POWER = 0.8
 """The chance of a verdict that `seeds_needed` plans for."""
 _MOST_SEEDS = 100_000
 _MOST_FREEDOM = 1000
+_ERRORS_IN_AN_INTERVAL = 2 * 1.96
 _ROUNDING = 1e-7  # Of single precision, relative to a score.
 
 Verdict = Literal["better", "worse", "equivalent", "undecided"]
@@ -157,6 +158,11 @@ def judge_together(differences: Sequence[tuple[Difference, float | None]]) -> li
     """Judge each difference by its margin, so that the chance of any false verdict is 5%."""
     comparisons = max(1, sum(difference.error is not None for difference, _ in differences))
     return [Finding(difference, margin, comparisons) for difference, margin in differences]
+
+
+def standard_error(low: float, high: float) -> float:
+    """That of a normal estimate with this 95% interval."""
+    return (high - low) / _ERRORS_IN_AN_INTERVAL
 
 
 def mean_difference(pairs: Sequence[tuple[Sample, Sample]]) -> Difference:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from operator import itemgetter
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Literal
 
 from transferbench.compare.claims import COMPUTED_KEYS, Claim, Rows, Test, read_claims
@@ -15,6 +16,7 @@ from transferbench.compare.differences import (
     Sample,
     judge_together,
     mean_difference,
+    standard_error,
 )
 from transferbench.errors import UsageError
 from transferbench.report.results import Result
@@ -128,19 +130,41 @@ def judge_claims(path: Path, results: list[Result]) -> list[Judgement]:
 
 def _difference(test: Test, results: list[Result]) -> Difference | None:
     """Nothing, if some of its rows do not exist."""
-    pairs = []
+    pairs, example_errors = [], []
     for term in test.terms:
         runs, sample = _select(term.rows, results)
+        example_error = _example_error(term.rows, runs)
         if isinstance(term.against, float):
             other_runs, other = runs, Sample(dict.fromkeys(sample.scores, term.against))
         else:
             other_runs, other = _select(term.against, results)
+            # Both errors are of gains over one unadapted model, so their sum is an upper bound.
+            example_error += _example_error(term.against, other_runs)
         if not (sample.scores and other.scores):
             return None
         if len({(run.task_id, run.config["budget"]) for run in (*runs, *other_runs)}) > 1:
             raise UsageError(f"the two sides of `{term}` differ in task, data or budget.")
         pairs.append((sample, other))
-    return mean_difference(pairs)
+        example_errors.append(example_error)
+    return mean_difference(pairs).over_examples(math.hypot(*example_errors) / len(pairs))
+
+
+def _example_error(rows: Rows, runs: list[Result]) -> float:
+    """The standard error that the choice of test examples adds, where nothing was trained.
+
+    Seeds then only reorder the examples, so an interval over seeds alone would have almost no
+    width, and any difference would look certain.
+    """
+    untrained = [run.finals for run in runs if run.status == DONE and not run.config["budget"]]
+    if not untrained:
+        return 0.0
+    low, high = ("gain_low", rows.split), ("gain_high", rows.split)
+    if rows.metric != "gain" or not all({low, high} <= finals.keys() for finals in untrained):
+        raise UsageError(
+            f"{rows.method} trains nothing on {rows.experiment}, so its seeds give no interval. "
+            "Claim something of the metric `gain` of a method that adapts, which has one."
+        )
+    return fmean(standard_error(finals[low], finals[high]) for finals in untrained)
 
 
 def _select(rows: Rows, results: list[Result]) -> tuple[list[Result], Sample]:
