@@ -134,40 +134,64 @@
   - {test: 'pos-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.004525, low: -0.009796, high: 0.01885, p: 0.4508}
 
 - suite: nlp
-  claim: One recipe, chosen without target labels, gains on two shifts and harms none (this project's aim)
+  claim: One recipe gains two points, or 5% of the bits, on three models, and nowhere loses half a point (this project's aim)
   contrasts:
   - rows:
-      experiment: [stsb-news-grid, stsb-captions-grid, sst2-imdb-grid, conll-wnut-grid, amazon-grid, pos-grid]
-      method: averaged
-      variant: masked_views=0
+      experiment: [text-imdb, text-clothing, text-imdb-skewed, text-misspelt]
+      preset: text-v1
+      method: auto
       split: shifted
       metric: gain
-    against: 0
+    against: 0.02
     expect: higher
-    margin: 0.01
-    at_least: 2
+    at_least: 1
   - rows:
-      experiment: [stsb-news-grid, stsb-captions-grid, sst2-imdb-grid, conll-wnut-grid, amazon-grid, pos-grid]
-      method: averaged
-      variant: masked_views=0
+      experiment: [text-lowercased, text-crossner]
+      preset: text-v1
+      method: auto
+      split: shifted
+      metric: gain
+    against: 0.02
+    expect: higher
+    at_least: 1
+  - rows:
+      experiment: [text-gsm8k, text-pubmedqa, text-letters]
+      preset: text-v1
+      method: auto
+      split: shifted
+      metric: gain
+    against: 0.116
+    expect: higher
+    at_least: 1
+  - rows:
+      experiment: [text-imdb, text-clothing, text-imdb-skewed, text-misspelt, text-lowercased, text-crossner, text-reddit, text-gsm8k, text-pubmedqa, text-letters]
+      preset: text-v1
+      method: auto
       split: shifted
       metric: gain
     against: 0
     expect: not lower
     margin: 0.005
-  verdict: undecided
-  evidence: 'Of 12 tests, 4 open, 4 against, 4 for. stsb-news-grid, shifted gain of averaged masked_views=0: -0.006 (-0.060 to 0.047). Deciding all would take about 17 seeds.'
-  seeds_needed: 17
+  verdict: not tested
+  evidence: 'Of 19 tests, 19 not run. text-imdb (text-v1), shifted gain of auto minus 0.02: no rows.'
+  seeds_needed: null
   figures:
-  - {test: 'stsb-news-grid, shifted gain of averaged masked_views=0', outcome: undecided, seeds: 3, difference: -0.006457, low: -0.05994, high: 0.04702, p: 1.0}
-  - {test: 'stsb-captions-grid, shifted gain of averaged masked_views=0', outcome: undecided, seeds: 3, difference: 0.004504, low: -0.04249, high: 0.0515, p: 1.0}
-  - {test: 'sst2-imdb-grid, shifted gain of averaged masked_views=0', outcome: does not hold, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
-  - {test: 'conll-wnut-grid, shifted gain of averaged masked_views=0', outcome: does not hold, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
-  - {test: 'amazon-grid, shifted gain of averaged masked_views=0', outcome: does not hold, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
-  - {test: 'pos-grid, shifted gain of averaged masked_views=0', outcome: does not hold, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
-  - {test: 'stsb-news-grid, shifted gain of averaged masked_views=0', outcome: undecided, seeds: 3, difference: -0.006457, low: -0.05994, high: 0.04702, p: 1.0}
-  - {test: 'stsb-captions-grid, shifted gain of averaged masked_views=0', outcome: undecided, seeds: 3, difference: 0.004504, low: -0.04249, high: 0.0515, p: 1.0}
-  - {test: 'sst2-imdb-grid, shifted gain of averaged masked_views=0', outcome: holds, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
-  - {test: 'conll-wnut-grid, shifted gain of averaged masked_views=0', outcome: holds, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
-  - {test: 'amazon-grid, shifted gain of averaged masked_views=0', outcome: holds, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
-  - {test: 'pos-grid, shifted gain of averaged masked_views=0', outcome: holds, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
+  - {test: 'text-imdb (text-v1), shifted gain of auto minus 0.02', outcome: not tested}
+  - {test: 'text-clothing (text-v1), shifted gain of auto minus 0.02', outcome: not tested}
+  - {test: 'text-imdb-skewed (text-v1), shifted gain of auto minus 0.02', outcome: not tested}
+  - {test: 'text-misspelt (text-v1), shifted gain of auto minus 0.02', outcome: not tested}
+  - {test: 'text-lowercased (text-v1), shifted gain of auto minus 0.02', outcome: not tested}
+  - {test: 'text-crossner (text-v1), shifted gain of auto minus 0.02', outcome: not tested}
+  - {test: 'text-gsm8k (text-v1), shifted gain of auto minus 0.116', outcome: not tested}
+  - {test: 'text-pubmedqa (text-v1), shifted gain of auto minus 0.116', outcome: not tested}
+  - {test: 'text-letters (text-v1), shifted gain of auto minus 0.116', outcome: not tested}
+  - {test: 'text-imdb (text-v1), shifted gain of auto', outcome: not tested}
+  - {test: 'text-clothing (text-v1), shifted gain of auto', outcome: not tested}
+  - {test: 'text-imdb-skewed (text-v1), shifted gain of auto', outcome: not tested}
+  - {test: 'text-misspelt (text-v1), shifted gain of auto', outcome: not tested}
+  - {test: 'text-lowercased (text-v1), shifted gain of auto', outcome: not tested}
+  - {test: 'text-crossner (text-v1), shifted gain of auto', outcome: not tested}
+  - {test: 'text-reddit (text-v1), shifted gain of auto', outcome: not tested}
+  - {test: 'text-gsm8k (text-v1), shifted gain of auto', outcome: not tested}
+  - {test: 'text-pubmedqa (text-v1), shifted gain of auto', outcome: not tested}
+  - {test: 'text-letters (text-v1), shifted gain of auto', outcome: not tested}
