@@ -34,6 +34,10 @@ cartpole-distractors/ppo.gae_lambda: 0.95
 cartpole-distractors/ppo.gamma: 0.99
 cartpole-distractors/ppo.initial_log_std: 0.0
 cartpole-distractors/ppo.lr: 0.005
+cartpole-distractors/rl2-adapter.gae_lambda: 0.95
+cartpole-distractors/rl2-adapter.gamma: 0.99
+cartpole-distractors/rl2-adapter.initial_log_std: 0.0
+cartpole-distractors/rl2-adapter.lr: 0.005
 cartpole-distractors/rl2-stacked.gae_lambda: 0.95
 cartpole-distractors/rl2-stacked.gamma: 0.99
 cartpole-distractors/rl2-stacked.initial_log_std: 0.0
@@ -100,6 +104,10 @@ ode-1d/ppo.gae_lambda: 0.9
 ode-1d/ppo.gamma: 0.97
 ode-1d/ppo.initial_log_std: -0.808
 ode-1d/ppo.lr: 0.00603
+ode-1d/rl2-adapter.gae_lambda: 0.9
+ode-1d/rl2-adapter.gamma: 0.97
+ode-1d/rl2-adapter.initial_log_std: -0.808
+ode-1d/rl2-adapter.lr: 0.00603
 ode-1d/rl2-stacked.gae_lambda: 0.9
 ode-1d/rl2-stacked.gamma: 0.97
 ode-1d/rl2-stacked.initial_log_std: -0.808
@@ -166,6 +174,10 @@ pendulum/ppo.gae_lambda: 0.9
 pendulum/ppo.gamma: 0.99
 pendulum/ppo.initial_log_std: -0.844
 pendulum/ppo.lr: 0.00779
+pendulum/rl2-adapter.gae_lambda: 0.9
+pendulum/rl2-adapter.gamma: 0.97
+pendulum/rl2-adapter.initial_log_std: -0.808
+pendulum/rl2-adapter.lr: 0.00603
 pendulum/rl2-stacked.gae_lambda: 0.9
 pendulum/rl2-stacked.gamma: 0.97
 pendulum/rl2-stacked.initial_log_std: -0.5
@@ -232,6 +244,10 @@ point-goal/ppo.gae_lambda: 0.95
 point-goal/ppo.gamma: 0.9
 point-goal/ppo.initial_log_std: -0.0356
 point-goal/ppo.lr: 0.00101
+point-goal/rl2-adapter.gae_lambda: 0.95
+point-goal/rl2-adapter.gamma: 0.9
+point-goal/rl2-adapter.initial_log_std: -0.0356
+point-goal/rl2-adapter.lr: 0.00101
 point-goal/rl2-stacked.gae_lambda: 0.9
 point-goal/rl2-stacked.gamma: 0.97
 point-goal/rl2-stacked.initial_log_std: -0.808
