@@ -96,3 +96,39 @@ methods:
       chosen: 0
       ceiling: 0
       gains: {0: 0.0, 0.25: -0.008063, 0.5: -0.004309, 1: -0.001162}
+  restore:
+    imdb:
+      setting: typo_odds
+      chosen: 0.0001
+      ceiling: 0
+      gains: {0: 0.0, 1.0e-06: -0.012, 1.0e-05: -0.016, 0.0001: -0.004}
+    clothing:
+      setting: typo_odds
+      chosen: 0.0001
+      ceiling: 0.0001
+      gains: {0: 0.0, 1.0e-06: 0.004, 1.0e-05: 0.004, 0.0001: 0.008}
+    imdb-skewed:
+      setting: typo_odds
+      chosen: 0.0001
+      ceiling: 0
+      gains: {0: 0.0, 1.0e-06: -0.004, 1.0e-05: 0.0, 0.0001: -0.004}
+    misspelt:
+      setting: typo_odds
+      chosen: 1.0e-06
+      ceiling: 0.0001
+      gains: {0: 0.0, 1.0e-06: 0.04, 1.0e-05: 0.04, 0.0001: 0.052}
+    lowercased:
+      setting: typo_odds
+      chosen: 0.0001
+      ceiling: 1.0e-06
+      gains: {0: 0.0, 1.0e-06: 0.522786, 1.0e-05: 0.522786, 0.0001: 0.519536}
+    crossner:
+      setting: typo_odds
+      chosen: 0.0001
+      ceiling: 0
+      gains: {0: 0.0, 1.0e-06: 0.0, 1.0e-05: 0.0, 0.0001: 0.0}
+    reddit:
+      setting: typo_odds
+      chosen: 0.0001
+      ceiling: 0
+      gains: {0: 0.0, 1.0e-06: -0.005333, 1.0e-05: -0.005333, 0.0001: -0.014543}
