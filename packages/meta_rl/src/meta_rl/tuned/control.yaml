@@ -20,6 +20,11 @@ cartpole-distractors/maml.initial_log_std: 0.0
 cartpole-distractors/maml.inner_gamma: 0.9
 cartpole-distractors/maml.inner_lr: 0.1
 cartpole-distractors/maml.lr: 0.005
+cartpole-distractors/pearl.actor_lr: 0.00846
+cartpole-distractors/pearl.critic_lr: 0.000585
+cartpole-distractors/pearl.gamma: 0.99
+cartpole-distractors/pearl.kl_weight: 0.00163
+cartpole-distractors/pearl.polyak: 0.00265
 cartpole-distractors/ppo-adapter.gae_lambda: 0.95
 cartpole-distractors/ppo-adapter.gamma: 0.99
 cartpole-distractors/ppo-adapter.initial_log_std: 0.0
@@ -96,6 +101,11 @@ ode-1d/maml.initial_log_std: -1.5
 ode-1d/maml.inner_gamma: 0.9
 ode-1d/maml.inner_lr: 0.1
 ode-1d/maml.lr: 0.005
+ode-1d/pearl.actor_lr: 0.003
+ode-1d/pearl.critic_lr: 0.003
+ode-1d/pearl.gamma: 0.8
+ode-1d/pearl.kl_weight: 0.1
+ode-1d/pearl.polyak: 0.05
 ode-1d/ppo-adapter.gae_lambda: 0.8
 ode-1d/ppo-adapter.gamma: 0.99
 ode-1d/ppo-adapter.initial_log_std: -1.39
@@ -172,6 +182,11 @@ pendulum/maml.initial_log_std: -0.0356
 pendulum/maml.inner_gamma: 0.99
 pendulum/maml.inner_lr: 0.211
 pendulum/maml.lr: 0.00158
+pendulum/pearl.actor_lr: 0.00125
+pendulum/pearl.critic_lr: 0.00269
+pendulum/pearl.gamma: 0.99
+pendulum/pearl.kl_weight: 0.0205
+pendulum/pearl.polyak: 0.0353
 pendulum/ppo-adapter.gae_lambda: 0.95
 pendulum/ppo-adapter.gamma: 0.9
 pendulum/ppo-adapter.initial_log_std: -0.0356
@@ -248,6 +263,11 @@ point-goal/maml.initial_log_std: -0.5
 point-goal/maml.inner_gamma: 0.9
 point-goal/maml.inner_lr: 0.1
 point-goal/maml.lr: 0.005
+point-goal/pearl.actor_lr: 0.003
+point-goal/pearl.critic_lr: 0.003
+point-goal/pearl.gamma: 0.97
+point-goal/pearl.kl_weight: 0.1
+point-goal/pearl.polyak: 0.05
 point-goal/ppo-adapter.gae_lambda: 0.95
 point-goal/ppo-adapter.gamma: 0.9
 point-goal/ppo-adapter.initial_log_std: -0.0356
