@@ -15,6 +15,10 @@ from transferbench.report.statistics import Estimate
 _SHADES_IN_MARGINS = (1, 3, 8)
 _USUAL_MARGIN = 0.05
 _LITTLE_HEADROOM_IN_MARGINS = 2
+_GLOSSES = {
+    "aer": "aer is the average evaluation reward",
+    "accuracy": "recall is the mean over the classes",
+}
 
 
 Role = Literal["name", "score", "aside", "optional"]
@@ -29,15 +33,19 @@ class Heading(NamedTuple):
 
 
 class Cell(NamedTuple):
-    """`shade` runs from -3 for a large loss to 3 for a large gain. `hint` shows on a page only."""
+    """`shade` runs from -3 for a large loss to 3 for a large gain. `hint` shows on a page only.
+
+    A page gives each of the `remarks` a line under the text, which keeps the column narrow.
+    """
 
     text: str = ""
     detail: str = ""
     shade: int = 0
     hint: str = ""
+    remarks: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"{self.text} {self.detail}".strip()
+        return " ".join(filter(None, [self.text, self.detail, *self.remarks]))
 
 
 class Row(NamedTuple):
@@ -123,8 +131,8 @@ def _key(board: Leaderboard) -> str:
         for entrant in baselines
     ]
     gain = f" The gain is over {_listed(names)}." if names else ""
-    has_aer = any(heading.unit == "aer" for heading in _task_headings(board))
-    gloss = " (aer is the average evaluation reward)" * has_aer
+    metrics = {heading.unit for heading in _task_headings(board)}
+    gloss = "".join(f" ({words})" for metric, words in _GLOSSES.items() if metric in metrics)
     return (
         f"A task shows its own metric after the shift{gloss}. The mean and the gain are on the "
         f"common scale, with 95% intervals.{gain} Costs are for one seed on all the tasks."
@@ -158,12 +166,12 @@ def _task_headings(board: Leaderboard) -> list[Heading]:
 def _score(board: Leaderboard, entrant: Entrant, place: int) -> Cell:
     if not (contender := entrant.cells[place]):
         return Cell()
-    metric, details = contender.testbed.scale.metric, []
+    metric, remarks = contender.testbed.scale.metric, []
     if metric == "accuracy" and (recall := contender.final("mean_recall")) is not None:
-        details.append(f"(mean recall {recall:.3f})")
+        remarks.append(f"(recall {recall:.3f})")
     if contender.final("collapsed"):
-        details.append("collapsed")
-    cell = Cell(f"{contender.final(metric):z,.{_digits(contender)}f}", " ".join(details))
+        remarks.append("collapsed")
+    cell = Cell(f"{contender.final(metric):z,.{_digits(contender)}f}", remarks=tuple(remarks))
     baseline = board.baselines.get(entrant, entrant)
     if baseline is entrant or not (other := baseline.cells[place]):
         return cell

@@ -23,7 +23,8 @@ _OPPOSITES = {"better": "worse", "worse": "better"}
 def print_board(board: Leaderboard) -> None:
     """It ends with the rank and the verdicts of each of the user's methods."""
     console = plain_console()
-    console.print(f"\n{board.title}: {board.summary}", style="bold", soft_wrap=True)
+    heading = ": ".join(filter(None, [board.title, board.summary]))
+    console.print(f"\n{heading}", style="bold", soft_wrap=True)
     for grid in grids(board):
         if grid.title:
             console.print(f"\n{grid.title}", style="bold", soft_wrap=True, end="")

@@ -51,7 +51,8 @@ def track_boards(
         columns = [by_stage[stage.suite, stage.experiment] for stage in stages]
         if any(columns):
             boards.append(_board(track, stages, columns, registry, against))
-    return boards
+    # The summary is of the whole track, so only its first board carries it.
+    return boards[:1] + [replace(board, summary="") for board in boards[1:]]
 
 
 def _board(
