@@ -108,7 +108,8 @@ def test_the_table_by_hand():
     assert str(table["recall"]["mean"]) == "0.45 ± 0.02"
     # Each gain is over the baseline of its own learner.
     assert [table[name]["gain"].text for name in ("recall", "recall-b")] == ["+0.15", "+0.10"]
-    assert [table["recall"][task][::2] for task in ("fit", "slopes")] == [("4.00", 3), ("7.00", -1)]
+    on_tasks = [table["recall"][task] for task in ("fit", "slopes")]
+    assert [(cell.text, cell.shade) for cell in on_tasks] == [("4.00", 3), ("7.00", -1)]
     assert [table[name]["training"].text for name in ("told", "recall")] == ["40", ""]
     assert table["told"]["steps"].text == "12k"
     assert [cell.text for cell in headroom.blocks[""][0].cells[1:]] == ["+7.00", "+0.50"]
@@ -185,6 +186,7 @@ def test_each_group_has_its_own_table_and_a_missing_task_bars_a_rank():
     stages = tuple(replace(stage, group=stage.experiment) for stage in TRACK.stages)
     fit, slopes = boards_of(rows, replace(TRACK, stages=stages))
     assert (fit.ranked[0].name, len(slopes.entrants), slopes.notes) == ("crawl", 5, [])
+    assert (fit.summary, slopes.summary) == (TRACK.summary, "")
 
 
 def test_the_first_last_and_summed_episodes():
