@@ -132,3 +132,19 @@ methods:
       chosen: 0.0001
       ceiling: 0
       gains: {0: 0.0, 1.0e-06: -0.005333, 1.0e-05: -0.005333, 0.0001: -0.014543}
+  dynamic:
+    gsm8k:
+      setting: step_sizes
+      chosen: 0.0001
+      ceiling: 0.0001
+      gains: {0: 0.0, 3.0e-05: 0.237763, 0.0001: 0.305121, 0.0003: 0.253159}
+    pubmedqa:
+      setting: step_sizes
+      chosen: 0.0001
+      ceiling: 3.0e-05
+      gains: {0: 0.0, 3.0e-05: 0.017223, 0.0001: -0.001192, 0.0003: -0.080528}
+    letters:
+      setting: step_sizes
+      chosen: 0.0001
+      ceiling: 0.0001
+      gains: {0: 0.0, 3.0e-05: 0.130407, 0.0001: 0.180272, 0.0003: 0.154593}
