@@ -172,26 +172,26 @@
     against: 0
     expect: not lower
     margin: 0.005
-  verdict: not tested
-  evidence: 'Of 19 tests, 19 not run. text-imdb (text-v1), shifted gain of auto minus 0.02: no rows.'
+  verdict: holds
+  evidence: 'Of 19 tests, 3 against, 2 open, 14 for. text-imdb-skewed (text-v1), shifted gain of auto minus 0.02: +0.048 (0.009 to 0.087).'
   seeds_needed: null
   figures:
-  - {test: 'text-imdb (text-v1), shifted gain of auto minus 0.02', outcome: not tested}
-  - {test: 'text-clothing (text-v1), shifted gain of auto minus 0.02', outcome: not tested}
-  - {test: 'text-imdb-skewed (text-v1), shifted gain of auto minus 0.02', outcome: not tested}
-  - {test: 'text-misspelt (text-v1), shifted gain of auto minus 0.02', outcome: not tested}
-  - {test: 'text-lowercased (text-v1), shifted gain of auto minus 0.02', outcome: not tested}
-  - {test: 'text-crossner (text-v1), shifted gain of auto minus 0.02', outcome: not tested}
-  - {test: 'text-gsm8k (text-v1), shifted gain of auto minus 0.116', outcome: not tested}
-  - {test: 'text-pubmedqa (text-v1), shifted gain of auto minus 0.116', outcome: not tested}
-  - {test: 'text-letters (text-v1), shifted gain of auto minus 0.116', outcome: not tested}
-  - {test: 'text-imdb (text-v1), shifted gain of auto', outcome: not tested}
-  - {test: 'text-clothing (text-v1), shifted gain of auto', outcome: not tested}
-  - {test: 'text-imdb-skewed (text-v1), shifted gain of auto', outcome: not tested}
-  - {test: 'text-misspelt (text-v1), shifted gain of auto', outcome: not tested}
-  - {test: 'text-lowercased (text-v1), shifted gain of auto', outcome: not tested}
-  - {test: 'text-crossner (text-v1), shifted gain of auto', outcome: not tested}
-  - {test: 'text-reddit (text-v1), shifted gain of auto', outcome: not tested}
-  - {test: 'text-gsm8k (text-v1), shifted gain of auto', outcome: not tested}
-  - {test: 'text-pubmedqa (text-v1), shifted gain of auto', outcome: not tested}
-  - {test: 'text-letters (text-v1), shifted gain of auto', outcome: not tested}
+  - {test: 'text-imdb (text-v1), shifted gain of auto minus 0.02', outcome: does not hold, seeds: 3, difference: -0.02, low: -0.02, high: -0.02, p: 1.9e-13}
+  - {test: 'text-clothing (text-v1), shifted gain of auto minus 0.02', outcome: undecided, seeds: 3, difference: 0.018, low: -0.002769, high: 0.03877, p: 0.1729}
+  - {test: 'text-imdb-skewed (text-v1), shifted gain of auto minus 0.02', outcome: holds, seeds: 3, difference: 0.048, low: 0.00875, high: 0.08725, p: 0.004533}
+  - {test: 'text-misspelt (text-v1), shifted gain of auto minus 0.02', outcome: undecided, seeds: 3, difference: 1.735e-17, low: -0.02, high: 0.02, p: 1.0}
+  - {test: 'text-lowercased (text-v1), shifted gain of auto minus 0.02', outcome: holds, seeds: 3, difference: 0.4744, low: 0.4263, high: 0.5225, p: 1.231e-138}
+  - {test: 'text-crossner (text-v1), shifted gain of auto minus 0.02', outcome: does not hold, seeds: 3, difference: -0.02, low: -0.02, high: -0.02, p: 1.9e-13}
+  - {test: 'text-gsm8k (text-v1), shifted gain of auto minus 0.116', outcome: holds, seeds: 3, difference: 0.2626, low: 0.2201, high: 0.3051, p: 2.049e-65}
+  - {test: 'text-pubmedqa (text-v1), shifted gain of auto minus 0.116', outcome: does not hold, seeds: 3, difference: -0.1012, low: -0.1079, high: -0.09456, p: 2.145e-246}
+  - {test: 'text-letters (text-v1), shifted gain of auto minus 0.116', outcome: holds, seeds: 3, difference: 0.1023, low: 0.07916, high: 0.1254, p: 5.919e-36}
+  - {test: 'text-imdb (text-v1), shifted gain of auto', outcome: holds, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
+  - {test: 'text-clothing (text-v1), shifted gain of auto', outcome: holds, seeds: 3, difference: 0.038, low: 0.01723, high: 0.05877, p: 8.342e-07}
+  - {test: 'text-imdb-skewed (text-v1), shifted gain of auto', outcome: holds, seeds: 3, difference: 0.068, low: 0.02875, high: 0.1072, p: 4.046e-06}
+  - {test: 'text-misspelt (text-v1), shifted gain of auto', outcome: holds, seeds: 3, difference: 0.02, low: 1.72e-07, high: 0.04, p: 0.05}
+  - {test: 'text-lowercased (text-v1), shifted gain of auto', outcome: holds, seeds: 3, difference: 0.4944, low: 0.4463, high: 0.5425, p: 2.966e-147}
+  - {test: 'text-crossner (text-v1), shifted gain of auto', outcome: holds, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
+  - {test: 'text-reddit (text-v1), shifted gain of auto', outcome: holds, seeds: 3, difference: 0.0, low: 0.0, high: 0.0, p: 1.0}
+  - {test: 'text-gsm8k (text-v1), shifted gain of auto', outcome: holds, seeds: 3, difference: 0.3786, low: 0.3361, high: 0.4211, p: 9.419e-119}
+  - {test: 'text-pubmedqa (text-v1), shifted gain of auto', outcome: holds, seeds: 3, difference: 0.01478, low: 0.008112, high: 0.02144, p: 7.281e-10}
+  - {test: 'text-letters (text-v1), shifted gain of auto', outcome: holds, seeds: 3, difference: 0.2183, low: 0.1952, high: 0.2414, p: 1.107e-126}

@@ -148,3 +148,54 @@ methods:
       chosen: 0.0001
       ceiling: 0.0001
       gains: {0: 0.0, 3.0e-05: 0.130407, 0.0001: 0.180272, 0.0003: 0.154593}
+  auto:
+    imdb:
+      setting: sensitivity
+      chosen: 1
+      ceiling: 0
+      gains: {0: 0.0, 0.5: 0.0, 1: 0.0, 2: -0.024}
+    clothing:
+      setting: sensitivity
+      chosen: 1
+      ceiling: 1
+      gains: {0: 0.0, 0.5: 0.0, 1: 0.044, 2: 0.044}
+    imdb-skewed:
+      setting: sensitivity
+      chosen: 1
+      ceiling: 1
+      gains: {0: 0.0, 0.5: 0.0, 1: 0.028, 2: 0.028}
+    misspelt:
+      setting: sensitivity
+      chosen: 1
+      ceiling: 1
+      gains: {0: 0.0, 0.5: 0.0, 1: 0.04, 2: 0.04}
+    lowercased:
+      setting: sensitivity
+      chosen: 1
+      ceiling: 0.5
+      gains: {0: 0.0, 0.5: 0.522786, 1: 0.522786, 2: 0.522786}
+    crossner:
+      setting: sensitivity
+      chosen: 1
+      ceiling: 0
+      gains: {0: 0.0, 0.5: 0.0, 1: 0.0, 2: 0.0}
+    reddit:
+      setting: sensitivity
+      chosen: 1
+      ceiling: 0
+      gains: {0: 0.0, 0.5: 0.0, 1: 0.0, 2: 0.0}
+    gsm8k:
+      setting: sensitivity
+      chosen: 1
+      ceiling: 0.5
+      gains: {0: 0.0, 0.5: 0.305121, 1: 0.305121, 2: 0.305121}
+    pubmedqa:
+      setting: sensitivity
+      chosen: 1
+      ceiling: 0
+      gains: {0: 0.0, 0.5: -0.001192, 1: -0.001192, 2: -0.001192}
+    letters:
+      setting: sensitivity
+      chosen: 1
+      ceiling: 0.5
+      gains: {0: 0.0, 0.5: 0.180272, 1: 0.180272, 2: 0.180272}
