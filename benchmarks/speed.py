@@ -14,7 +14,7 @@ import torch
 
 from transferbench.training.hardware import describe, resolve_device
 
-SUITES = ["rl", "sac-peers", "ppo", "ppo-peers", "metarl", "nlp", "runner"]
+SUITES = ["rl", "sac-peers", "ppo", "ppo-peers", "metarl", "nlp", "track", "runner"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
