@@ -9,7 +9,7 @@ import transformers
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
-from nlp_ttt import onednn
+import nlp_ttt.onednn as onednn
 from nlp_ttt.pretrained import Pretrained
 from nlp_ttt.problems import Problem, Questions
 from nlp_ttt.tokens import IGNORED, Masked

@@ -38,7 +38,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from nlp_ttt import onednn
+import nlp_ttt.onednn as onednn
 from nlp_ttt.heads import TwoHeads
 
 _KNOWN_LAYERS = (nn.Linear, onednn.Linear, nn.Embedding, nn.LayerNorm)
