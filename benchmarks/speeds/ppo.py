@@ -1,13 +1,10 @@
 """What `ppo-adapter` reaches at the `standard` preset, and how long the whole command takes."""
 
-import subprocess
-import sys
 import tempfile
-import time
 
 import torch
 
-from speeds.timing import verdict
+from speeds.timing import command_minutes, verdict
 from transferbench import read_results
 
 
@@ -18,10 +15,7 @@ def final_aer(experiment: str, flags: str, split: str, device: torch.device) -> 
         f"--device {device} {flags}"
     )
     with tempfile.TemporaryDirectory() as out:
-        started = time.perf_counter()
-        command = [sys.executable, "-m", "transferbench", *arguments.split(), "--out", out]
-        subprocess.run(command, check=True)
-        minutes = (time.perf_counter() - started) / 60
+        minutes = command_minutes(arguments, out)
         rows = read_results(out)
     rows = rows[(rows.metric == "aer") & (rows.split == split)]
     return float(rows[rows.step == rows.step.max()].value.mean()), minutes

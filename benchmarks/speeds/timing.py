@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import resource
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -36,6 +37,14 @@ def measure(
         rate = sum(copy.result() for copy in copies)
     print(f"{label:52} {processes} × {threads} threads {rate:10,.1f} {unit}/s", flush=True)
     return rate
+
+
+def command_minutes(arguments: str, out: str) -> float:
+    """How long `transferbench ARGUMENTS --out OUT` takes, start-up included. It must succeed."""
+    command = [sys.executable, "-m", "transferbench", *arguments.split(), "--out", out]
+    started = time.perf_counter()
+    subprocess.run(command, check=True)
+    return (time.perf_counter() - started) / 60
 
 
 def gigabytes(work: Callable[[], object]) -> float:
