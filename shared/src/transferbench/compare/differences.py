@@ -69,8 +69,12 @@ class Difference:
         share_of_seeds = 1 - (self.example_error / self.error) ** 2
         return 1 / max(share_of_seeds**2 / (self.seeds - 1), 1 / _MOST_FREEDOM)
 
-    def over_examples(self, error: float) -> "Difference":
-        """With the further standard `error` that the choice of test examples has."""
+    def over_examples(self, *errors: float) -> "Difference":
+        """With the further standard error that the choice of test examples has.
+
+        `errors` has one for each task in the mean, and the tasks count as independent.
+        """
+        error = math.hypot(*errors) / len(errors)
         if self.error is None or not error:
             return self
         return replace(self, error=math.hypot(self.error, error), example_error=error)

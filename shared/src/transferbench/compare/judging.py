@@ -146,7 +146,7 @@ def _difference(test: Test, results: list[Result]) -> Difference | None:
             raise UsageError(f"the two sides of `{term}` differ in task, data or budget.")
         pairs.append((sample, other))
         example_errors.append(example_error)
-    return mean_difference(pairs).over_examples(math.hypot(*example_errors) / len(pairs))
+    return mean_difference(pairs).over_examples(*example_errors)
 
 
 def _example_error(rows: Rows, runs: list[Result]) -> float:

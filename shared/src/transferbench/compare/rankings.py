@@ -1,6 +1,5 @@
 """Ranks methods, only ever on tasks that they all ran. No choice here looks at who won."""
 
-import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
@@ -51,7 +50,7 @@ class Contest:
         difference = mean_difference([(ours.shifted, theirs.shifted) for ours, theirs in pairs])
         # Both errors are of gains over one unadapted model, so their sum bounds the difference's.
         errors = (ours.example_error + theirs.example_error for ours, theirs in pairs)
-        return difference.over_examples(math.hypot(*errors) / len(pairs))
+        return difference.over_examples(*errors)
 
     @property
     def margin(self) -> float | None:
