@@ -8,11 +8,12 @@ other seeds of the same configuration. Of a run's earlier evaluations, only the 
 learning curves are kept, and of a track's many runs not even those. In a page, a table stands
 between one of these and `<!-- end -->`:
 
-    <!-- results PRESET EXPERIMENT[,EXPERIMENT] METRIC:SPLIT... -->
+    <!-- results PRESET[@STEPS] EXPERIMENT[,EXPERIMENT] METRIC:SPLIT... -->
     <!-- claims SUITE -->
     <!-- leaderboard TRACK -->
 
 `EXPERIMENT/PATTERN` takes the variants that match a shell pattern, and `EXPERIMENT/` the default.
+`@STEPS` chooses among the budgets at which an experiment has rows.
 """
 
 import re
@@ -132,7 +133,11 @@ def _results(comparison: Comparison, preset: str, names: str, *asked: str) -> st
     columns = [(metric, split) for metric, split in (text.split(":") for text in asked)]
     header = ["experiment", "method", "seeds", *(f"{split} {metric}" for metric, split in columns)]
     experiments, rows = names.split(","), []
-    sections = [section for section in comparison.sections if section.config["preset"] == preset]
+    sections = [
+        section
+        for section in comparison.sections
+        if preset in (section.config["preset"], "{preset}@{budget}".format_map(section.config))
+    ]
     for name, slash, pattern in (experiment.partition("/") for experiment in experiments):
         (section,) = (section for section in sections if section.config["experiment"] == name)
         for series in section.series:
