@@ -11,6 +11,8 @@ from support import results
 from transferbench import Stage, Track, main
 from transferbench.compare.comparison import Comparison
 from transferbench.compare.inputs import read_inputs
+from transferbench.planning.request import Request
+from transferbench.planning.tracks import plan_track
 from transferbench.registry import discover
 
 LINES = Track(
@@ -129,6 +131,21 @@ def test_what_would_make_the_ranking_unfair_is_refused(tmp_path, capsys, argumen
 def test_the_built_in_tracks_have_one_task_in_each_stage(tmp_path, capsys, name, runs):
     assert main(["run", "--track", name, "--dry-run", "--out", str(tmp_path)]) == 0
     assert capsys.readouterr().out.count(f"-{name}-v1/") == runs
+
+
+def test_on_the_robots_the_told_and_the_unaware_start_alike():
+    registry = discover()
+    track, request = replace(registry.tracks["robots"], seeds=1, tuned={}), Request(device="cpu")
+    runs = plan_track(track, replace(request, methods=("ppo-concat", "ppo")), registry)
+    recipes = {(r.recipe.labels["experiment"], r.recipe.labels["method"]): r.recipe for r in runs}
+    for stage in track.stages:
+        told, unaware = (recipes[stage.experiment, name].method for name in ("ppo-concat", "ppo"))
+        for name in ("lr", "epochs", "minibatches", "gamma", "gae_lambda", "initial_log_std"):
+            assert getattr(told, name) == getattr(unaware, name), (stage.experiment, name)
+        task = recipes[stage.experiment, "ppo"].task
+        assert told.sizes(task).observation == unaware.state_size(task)
+        assert told.sizes(task).scaled(256) == unaware.hidden_size
+        assert unaware.anneal_lr  # The told learner's rate always falls.
 
 
 def rates(out):

@@ -129,6 +129,19 @@ def test_ant_matches_gymnasiums_at_stock_density():
     assert touched
 
 
+def test_an_ant_that_does_not_observe_forces_still_pays_for_them():
+    whole, blind = make("Ant-v0"), make("Ant-v0", observe_forces=False)
+    first, blind_first = (env.reset(seed=0)[0] for env in (whole, blind))
+    assert blind_first["obs"].tolist() == first["obs"][:27].tolist()
+    touched = False
+    for action in np.random.default_rng(0).uniform(-0.2, 0.2, (20, 8)):
+        (seen, reward), (blind_seen, blind_reward) = whole.step(action)[:2], blind.step(action)[:2]
+        assert blind.observation_space.contains(blind_seen)
+        assert (blind_seen["obs"].tolist(), blind_reward) == (seen["obs"][:27].tolist(), reward)
+        touched |= seen["obs"][27:].any()
+    assert touched
+
+
 def test_ant_density_scales_mass_and_inertia_without_compounding():
     env = make("Ant-v0")
     robots = env._simulator.robots

@@ -51,6 +51,16 @@ _SEARCHING = {
     "varibad.elbo_terms": 12,
     "varibad.decoded_steps": 16,
 }
+# The robots' experiments give the two PPO learners unlike settings. Here they start alike, so
+# that the headroom measures what a method is told, and not how it trains. Only on the cheetah does
+# the recurrent learner keep whole trials, with which memory is known to find the goal.
+_ROBOT_PPO = {"hidden_size": 64, "width_scale": 1 / 4, "epochs": 4, "anneal_lr": True}
+_BALANCING = _ROBOT_PPO | _SHORT_ROLLOUTS | {"lr": 1e-3, "gae_lambda": 0.9}
+_CRAWLING = {
+    "gamma": 0.98,
+    "initial_log_std": -1.2,  # With more noise, acting costs more than staying upright pays.
+    "observe_forces": False,  # The ant's presets hide them from the told PPO methods alone.
+}
 # A third of the experiment's lengths, since a test on them all would take longer than training.
 _POLES = ((9.8,), (1.0,), (0.1,), tuple(tenths / 10 for tenths in range(1, 101)), (10.0,))
 
@@ -111,9 +121,16 @@ TRACKS = (
         summary="three MuJoCo robots, with a hidden goal velocity or a hidden body",
         seeds=5,
         stages=(
-            Stage(suite="metarl", experiment="cheetah-velocity", steps=2_000_000),
-            Stage(suite="rl", experiment="ant", steps=2_000_000),
-            Stage(suite="metarl", experiment="walker-params", steps=3_000_000),
+            Stage(
+                suite="metarl", experiment="cheetah-velocity", steps=2_000_000, settings=_ROBOT_PPO
+            ),
+            Stage(suite="rl", experiment="ant", steps=2_000_000, settings=_BALANCING | _CRAWLING),
+            Stage(
+                suite="metarl",
+                experiment="walker-params",
+                steps=3_000_000,
+                settings=_BALANCING | {"gamma": 0.99, "initial_log_std": -0.7},
+            ),
         ),
         methods=_PPO,
         headroom=(Headroom(told="ppo-concat", unaware="ppo"),),
