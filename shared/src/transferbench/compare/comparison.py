@@ -84,7 +84,7 @@ class Comparison:
 
     @property
     def widest_rankings(self) -> list[Ranking]:
-        """Each pool's ranking on the most tasks, outside the tracks."""
+        """Each pool's ranking on the most tasks against its first baseline, outside the tracks."""
         first = {ranking.pool: ranking for ranking, _ in reversed(self.ranking_boards)}
         return list(reversed(first.values()))
 
@@ -137,14 +137,10 @@ class Comparison:
         """Who is set against which method. On a track, each learner has a baseline of its own."""
         if against is not None:
             return {against: testbeds}
-        methods = self.registry.shelf(pool.suite).methods
-        run = {c.method: self.entry(pool.suite, c.method) for g in testbeds.values() for c in g}
         track = next((track for track in self.tracks if track.label == pool.preset), None)
         if track is None:
-            # A suite's first method does not adapt. Where it was not run, another such may serve.
-            first = next(iter(methods), "a baseline")
-            fixed = [name for name, entry in methods.items() if entry.mechanism == "none"]
-            return {next((name for name in (first, *fixed) if name in run), first): testbeds}
+            return self._by_default_baseline(pool, testbeds)
+        run = {c.method: self.entry(pool.suite, c.method) for g in testbeds.values() for c in g}
         return {
             baseline: {
                 testbed: rivals
@@ -153,6 +149,21 @@ class Comparison:
             }
             for learner, baseline in learner_baselines(track, run).items()
         }
+
+    def _by_default_baseline(self, pool: Pool, testbeds: Testbeds) -> dict[str, Testbeds]:
+        """A suite's first method does not adapt. On a task without it, another such may serve."""
+        methods = self.registry.shelf(pool.suite).methods
+        fixed = [next(iter(methods), "a baseline")]
+        fixed += [name for name, entry in methods.items() if entry.mechanism == "none"]
+        by_baseline: dict[str, Testbeds] = {name: {} for name in fixed}
+        for testbed, group in testbeds.items():
+            run = {contender.method for contender in group}
+            learners = {self.entry(pool.suite, name).learner for name in run}
+            # Where none was run, the choice only names the one that the user is told to add.
+            alike = (n for n in fixed if self.entry(pool.suite, n).learner in learners)
+            choices = [*(name for name in fixed if name in run), *alike, fixed[0]]
+            by_baseline[choices[0]][testbed] = group
+        return {name: rivals for name, rivals in by_baseline.items() if rivals}
 
     def _compare(self, pool: Pool, testbeds: Testbeds, against: str) -> None:
         shelf = self.registry.shelf(pool.suite)
