@@ -57,6 +57,14 @@ def test_the_cheetahs_velocities_count_once_and_its_methods_meet_there(published
     assert found == pytest.approx([0.37, 0.30], abs=0.005)
 
 
+def test_ppo_rows_meet_their_baseline_though_sacs_ran_on_other_tasks(published):
+    pairs = [pair for pair in published.pairs if pair.pool == ("rl", "standard", "")]
+    met = {(p.contenders[0].experiment, p.baselines[0].method) for p in pairs}
+    assert {("cartpole", "ppo-unaware"), ("ode-1d", "unaware")} <= met
+    (note,) = (note for note in published.notes if "cartpole-noise train_noise=0.5" in note)
+    assert "no run of ppo-unaware" in note
+
+
 def test_the_plain_rnn_is_behind_ppo_after_the_shift(published):
     difference = gains(published, "velocity-schedules")["rl2"].difference.value
     assert 700 * difference == pytest.approx(-581 + 451, abs=1)

@@ -150,14 +150,14 @@
 - suite: rl
   claim: Under tuned PPO, the adapter resists distractors better than concatenation and cGate
   contrasts:
-  - rows: {experiment: cartpole-distractors, preset: control-v1, method: ppo-adapter, variant: distractors=100, split: shifted, metric: aer}
+  - rows: {experiment: cartpole-distractors, method: ppo-adapter, variant: distractors=100, split: shifted, metric: aer}
     against:
       method: [ppo-concat, ppo-cgate]
     expect: higher
     margin: 25
-  verdict: undecided
-  evidence: 'cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-concat: +91.9 (-32.2 to 216.1). cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-cgate: +321.7 (203.3 to 440.2). Deciding all would take about 27 seeds.'
-  seeds_needed: 27
+  verdict: holds
+  evidence: 'cartpole-distractors, shifted aer of ppo-adapter distractors=100 minus ppo-concat: +143.6 (94.4 to 192.7). cartpole-distractors, shifted aer of ppo-adapter distractors=100 minus ppo-cgate: +338.4 (294.2 to 382.6).'
+  seeds_needed: null
   figures:
-  - {test: 'cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-concat', outcome: undecided, seeds: 10, difference: 91.94, low: -32.21, high: 216.1, p: 0.156}
-  - {test: 'cartpole-distractors (control-v1), shifted aer of ppo-adapter distractors=100 minus ppo-cgate', outcome: holds, seeds: 10, difference: 321.7, low: 203.3, high: 440.2, p: 9.216e-05}
+  - {test: 'cartpole-distractors, shifted aer of ppo-adapter distractors=100 minus ppo-concat', outcome: holds, seeds: 27, difference: 143.6, low: 94.44, high: 192.7, p: 4.461e-07}
+  - {test: 'cartpole-distractors, shifted aer of ppo-adapter distractors=100 minus ppo-cgate', outcome: holds, seeds: 27, difference: 338.4, low: 294.2, high: 382.6, p: 5.089e-16}
