@@ -1,3 +1,4 @@
+import mujoco
 import numpy as np
 import pytest
 
@@ -26,6 +27,23 @@ def test_threads_change_no_bit_of_a_simulation():
     assert forces.any()
     np.testing.assert_array_equal(forces, expected)
     np.testing.assert_array_equal(shared.batch.state, alone.batch.state)
+
+
+def seconds_on_mujocos_profiler(model):
+    data = mujoco.MjData(model)
+    mujoco.mj_step(model, data, 100)
+    return data.timer[mujoco.mjtTimer.mjTIMER_STEP].duration
+
+
+def test_stopping_the_profiler_changes_no_bit_of_a_simulation(monkeypatch):
+    ants, forces = played(1)
+    assert seconds_on_mujocos_profiler(ants.model) == 0
+    mujoco.set_mjcb_time(None)
+    monkeypatch.setattr(physics, "_stop_mujoco_profiler", lambda: None)
+    profiled, expected = played(1)
+    assert seconds_on_mujocos_profiler(ants.model) > 0
+    np.testing.assert_array_equal(forces, expected)
+    np.testing.assert_array_equal(ants.batch.state, profiled.batch.state)
 
 
 @pytest.mark.skipif(core_count() < 2, reason="no core can be idle")

@@ -3,6 +3,7 @@
 Only the suites that simulate robots import this module, and with it MuJoCo.
 """
 
+import ctypes
 import logging
 import weakref
 from collections.abc import Callable
@@ -45,6 +46,7 @@ class Robots:
 
     def _start(self, model: Any, count: int, frame_skip: int) -> None:
         log_mujoco_warnings()
+        _stop_mujoco_profiler()
         # MuJoCo's results are the same to the last bit on any number of threads.
         threads = max(1, min(physics_cores.get(), count // _COPIES_FOR_A_THREAD))
         self.model, self.batch = model, Batch(model, count, nthread=threads)
@@ -139,6 +141,17 @@ def log_mujoco_warnings() -> None:
     """Without a handler, MuJoCo writes its warnings to a file in the working directory."""
     if mujoco.get_mju_user_warning() is None:
         mujoco.set_mju_user_warning(logging.getLogger(__name__).debug)
+
+
+def _stop_mujoco_profiler() -> None:
+    """MuJoCo's Python bindings time each stage of every step, which costs a sixth of a cheetah's.
+
+    They offer no way to stop it, so we clear the C library's pointer to the clock, for the whole
+    process. `mujoco.set_mjcb_time(None)` puts it back. A clock that the user has set is kept.
+    """
+    if mujoco.get_mjcb_time() is None:
+        bindings = ctypes.CDLL(mujoco._callbacks.__file__)
+        ctypes.c_void_p.in_dll(bindings, "mjcb_time").value = None
 
 
 def sense_contacts(spec: Any) -> None:
