@@ -38,8 +38,8 @@
   - {test: 'cheetah-velocity, source return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 141.4, low: 120.0, high: 162.8, p: 3.269e-05}
   - {test: 'velocity-adapter, source return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 143.2, low: 91.67, high: 194.7, p: 0.001018}
   - {test: 'velocity-adapter, source return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 145.1, low: 103.5, high: 186.6, p: 0.0004122}
-  - {test: 'velocity-schedules, source return of rl2 minus velocity-adapter ppo', outcome: holds, seeds: 5, difference: 94.7, low: 34.91, high: 154.5, p: 0.00872}
-  - {test: 'velocity-schedules, source return of rl2-stacked minus velocity-adapter ppo', outcome: holds, seeds: 5, difference: 123.6, low: 53.6, high: 193.6, p: 0.005714}
+  - {test: 'velocity-schedules, source return of rl2 minus velocity-adapter ppo', outcome: holds, seeds: 5, difference: 100.2, low: 42.48, high: 157.9, p: 0.006104}
+  - {test: 'velocity-schedules, source return of rl2-stacked minus velocity-adapter ppo', outcome: holds, seeds: 5, difference: 120.8, low: 58.24, high: 183.3, p: 0.004024}
 
 - suite: metarl
   claim: When the goal is hidden, every recurrent policy beats domain randomisation after the shift
@@ -69,8 +69,8 @@
     expect: higher
     margin: 35
   verdict: undecided
-  evidence: 'Of 8 tests, 3 for, 5 open. cheetah-velocity, shifted return of rl2 minus ppo: +259.3 (-127.0 to 645.6). Deciding all would take about 13 seeds.'
-  seeds_needed: 13
+  evidence: 'Of 8 tests, 3 for, 5 open. cheetah-velocity, shifted return of rl2 minus ppo: +259.3 (-127.0 to 645.6). Deciding all would take about 25 seeds.'
+  seeds_needed: 25
   figures:
   - {test: 'cheetah-direction, shifted return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 339.4, low: 161.7, high: 517.2, p: 0.004411}
   - {test: 'cheetah-direction, shifted return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 355.5, low: 221.2, high: 489.7, p: 0.001232}
@@ -78,8 +78,8 @@
   - {test: 'cheetah-velocity, shifted return of rl2-stacked minus ppo', outcome: undecided, seeds: 5, difference: 234.7, low: -29.27, high: 498.7, p: 0.07571}
   - {test: 'velocity-adapter, shifted return of rl2 minus ppo', outcome: undecided, seeds: 5, difference: 212.4, low: -36.68, high: 461.4, p: 0.08751}
   - {test: 'velocity-adapter, shifted return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 214.5, low: 2.494, high: 426.5, p: 0.04795}
-  - {test: 'velocity-schedules, shifted return of rl2 minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: -60.52, low: -228.6, high: 107.5, p: 1.0}
-  - {test: 'velocity-schedules, shifted return of rl2-stacked minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: 92.99, low: -110.5, high: 296.5, p: 0.7001}
+  - {test: 'velocity-schedules, shifted return of rl2 minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: -30.25, low: -253.5, high: 193.0, p: 1.0}
+  - {test: 'velocity-schedules, shifted return of rl2-stacked minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: 74.84, low: -114.3, high: 264.0, p: 1.0}
 
 - suite: metarl
   claim: Memory beats domain randomisation when the body is hidden
@@ -127,13 +127,13 @@
     expect: not higher
     margin: 40
   verdict: undecided
-  evidence: 'Of 6 tests, 5 for, 1 open. velocity-schedules, source return of rl2-stacked minus rl2: +28.9 (-2.1 to 59.9). Deciding all would take about 24 seeds.'
-  seeds_needed: 24
+  evidence: 'Of 6 tests, 5 for, 1 open. velocity-schedules, source return of rl2-stacked minus rl2: +20.6 (-7.4 to 48.5). Deciding all would take about 49 seeds.'
+  seeds_needed: 49
   figures:
   - {test: 'cheetah-direction, source return of rl2-stacked minus rl2', outcome: holds, seeds: 5, difference: -24.29, low: -112.2, high: 63.58, p: 1.0}
-  - {test: 'direction-schedules, source return of rl2-stacked minus rl2', outcome: holds, seeds: 14, difference: -61.66, low: -129.9, high: 6.578, p: 0.08889}
+  - {test: 'direction-schedules, source return of rl2-stacked minus rl2', outcome: holds, seeds: 18, difference: -70.08, low: -123.7, high: -16.47, p: 0.006899}
   - {test: 'cheetah-velocity, source return of rl2-stacked minus rl2', outcome: holds, seeds: 5, difference: -8.285, low: -27.66, high: 11.09, p: 0.64}
-  - {test: 'velocity-schedules, source return of rl2-stacked minus rl2', outcome: undecided, seeds: 14, difference: 28.9, low: -2.12, high: 59.92, p: 0.07521}
+  - {test: 'velocity-schedules, source return of rl2-stacked minus rl2', outcome: undecided, seeds: 18, difference: 20.58, low: -7.366, high: 48.52, p: 0.2528}
   - {test: 'hopper-params, source return of rl2-stacked minus rl2', outcome: holds, seeds: 5, difference: -40.97, low: -97.29, high: 15.35, p: 0.1455}
   - {test: 'walker-params, source return of rl2-stacked minus rl2', outcome: holds, seeds: 5, difference: -62.2, low: -135.1, high: 10.69, p: 0.08629}
 
@@ -154,10 +154,10 @@
     margin: 0.175
     average: true
   verdict: holds
-  evidence: 'velocity-schedules, interpolation tracking_error of rl2-stacked minus rl2, averaged with 4 more: -0.199 (-0.303 to -0.095).'
+  evidence: 'velocity-schedules, interpolation tracking_error of rl2-stacked minus rl2, averaged with 4 more: -0.162 (-0.260 to -0.065).'
   seeds_needed: null
   figures:
-  - {test: 'velocity-schedules, interpolation tracking_error of rl2-stacked minus rl2, averaged with 4 more', outcome: holds, seeds: 14, difference: -0.1993, low: -0.3034, high: -0.09518, p: 0.001172}
+  - {test: 'velocity-schedules, interpolation tracking_error of rl2-stacked minus rl2, averaged with 4 more', outcome: holds, seeds: 18, difference: -0.1625, low: -0.2599, high: -0.06501, p: 0.002643}
 
 - suite: metarl
   claim: The ordinary plain RNN flips over more often
@@ -176,10 +176,10 @@
     margin: 0.05
     average: true
   verdict: holds
-  evidence: 'velocity-schedules, interpolation falls of rl2 minus rl2-stacked, averaged with 4 more: +0.280 (0.100 to 0.460).'
+  evidence: 'velocity-schedules, interpolation falls of rl2 minus rl2-stacked, averaged with 4 more: +0.209 (0.030 to 0.387).'
   seeds_needed: null
   figures:
-  - {test: 'velocity-schedules, interpolation falls of rl2 minus rl2-stacked, averaged with 4 more', outcome: holds, seeds: 14, difference: 0.28, low: 0.1003, high: 0.4597, p: 0.005054}
+  - {test: 'velocity-schedules, interpolation falls of rl2 minus rl2-stacked, averaged with 4 more', outcome: holds, seeds: 18, difference: 0.2086, low: 0.03041, high: 0.3868, p: 0.02441}
 
 - suite: metarl
   claim: With sparse rewards, a trial's second episode beats its first
