@@ -38,8 +38,8 @@
   - {test: 'cheetah-velocity, source return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 141.4, low: 120.0, high: 162.8, p: 3.269e-05}
   - {test: 'velocity-adapter, source return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 143.2, low: 91.67, high: 194.7, p: 0.001018}
   - {test: 'velocity-adapter, source return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 145.1, low: 103.5, high: 186.6, p: 0.0004122}
-  - {test: 'velocity-schedules, source return of rl2 minus velocity-adapter ppo', outcome: holds, seeds: 5, difference: 100.2, low: 42.48, high: 157.9, p: 0.006104}
-  - {test: 'velocity-schedules, source return of rl2-stacked minus velocity-adapter ppo', outcome: holds, seeds: 5, difference: 120.8, low: 58.24, high: 183.3, p: 0.004024}
+  - {test: 'velocity-schedules, source return of rl2 minus velocity-adapter ppo', outcome: holds, seeds: 5, difference: 99.35, low: 43.57, high: 155.1, p: 0.005523}
+  - {test: 'velocity-schedules, source return of rl2-stacked minus velocity-adapter ppo', outcome: holds, seeds: 5, difference: 110.4, low: 44.54, high: 176.3, p: 0.007001}
 
 - suite: metarl
   claim: When the goal is hidden, every recurrent policy beats domain randomisation after the shift
@@ -69,8 +69,8 @@
     expect: higher
     margin: 35
   verdict: undecided
-  evidence: 'Of 8 tests, 3 for, 5 open. cheetah-velocity, shifted return of rl2 minus ppo: +259.3 (-127.0 to 645.6). Deciding all would take about 25 seeds.'
-  seeds_needed: 25
+  evidence: 'Of 8 tests, 3 for, 5 open. cheetah-velocity, shifted return of rl2 minus ppo: +259.3 (-127.0 to 645.6). Deciding all would take about 32 seeds.'
+  seeds_needed: 32
   figures:
   - {test: 'cheetah-direction, shifted return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 339.4, low: 161.7, high: 517.2, p: 0.004411}
   - {test: 'cheetah-direction, shifted return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 355.5, low: 221.2, high: 489.7, p: 0.001232}
@@ -78,8 +78,8 @@
   - {test: 'cheetah-velocity, shifted return of rl2-stacked minus ppo', outcome: undecided, seeds: 5, difference: 234.7, low: -29.27, high: 498.7, p: 0.07571}
   - {test: 'velocity-adapter, shifted return of rl2 minus ppo', outcome: undecided, seeds: 5, difference: 212.4, low: -36.68, high: 461.4, p: 0.08751}
   - {test: 'velocity-adapter, shifted return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 214.5, low: 2.494, high: 426.5, p: 0.04795}
-  - {test: 'velocity-schedules, shifted return of rl2 minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: -30.25, low: -253.5, high: 193.0, p: 1.0}
-  - {test: 'velocity-schedules, shifted return of rl2-stacked minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: 74.84, low: -114.3, high: 264.0, p: 1.0}
+  - {test: 'velocity-schedules, shifted return of rl2 minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: -23.51, low: -216.7, high: 169.7, p: 1.0}
+  - {test: 'velocity-schedules, shifted return of rl2-stacked minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: 46.27, low: -135.6, high: 228.2, p: 1.0}
 
 - suite: metarl
   claim: Memory beats domain randomisation when the body is hidden
@@ -127,13 +127,13 @@
     expect: not higher
     margin: 40
   verdict: undecided
-  evidence: 'Of 6 tests, 5 for, 1 open. velocity-schedules, source return of rl2-stacked minus rl2: +20.6 (-7.4 to 48.5). Deciding all would take about 49 seeds.'
-  seeds_needed: 49
+  evidence: 'Of 6 tests, 5 for, 1 open. velocity-schedules, source return of rl2-stacked minus rl2: +11.1 (-15.5 to 37.6). Deciding all would take about 42 seeds.'
+  seeds_needed: 42
   figures:
   - {test: 'cheetah-direction, source return of rl2-stacked minus rl2', outcome: holds, seeds: 5, difference: -24.29, low: -112.2, high: 63.58, p: 1.0}
-  - {test: 'direction-schedules, source return of rl2-stacked minus rl2', outcome: holds, seeds: 18, difference: -70.08, low: -123.7, high: -16.47, p: 0.006899}
+  - {test: 'direction-schedules, source return of rl2-stacked minus rl2', outcome: holds, seeds: 22, difference: -70.5, low: -117.9, high: -23.1, p: 0.001768}
   - {test: 'cheetah-velocity, source return of rl2-stacked minus rl2', outcome: holds, seeds: 5, difference: -8.285, low: -27.66, high: 11.09, p: 0.64}
-  - {test: 'velocity-schedules, source return of rl2-stacked minus rl2', outcome: undecided, seeds: 18, difference: 20.58, low: -7.366, high: 48.52, p: 0.2528}
+  - {test: 'velocity-schedules, source return of rl2-stacked minus rl2', outcome: undecided, seeds: 22, difference: 11.07, low: -15.46, high: 37.6, p: 1.0}
   - {test: 'hopper-params, source return of rl2-stacked minus rl2', outcome: holds, seeds: 5, difference: -40.97, low: -97.29, high: 15.35, p: 0.1455}
   - {test: 'walker-params, source return of rl2-stacked minus rl2', outcome: holds, seeds: 5, difference: -62.2, low: -135.1, high: 10.69, p: 0.08629}
 
@@ -154,10 +154,10 @@
     margin: 0.175
     average: true
   verdict: holds
-  evidence: 'velocity-schedules, interpolation tracking_error of rl2-stacked minus rl2, averaged with 4 more: -0.162 (-0.260 to -0.065).'
+  evidence: 'velocity-schedules, interpolation tracking_error of rl2-stacked minus rl2, averaged with 4 more: -0.103 (-0.203 to -0.003).'
   seeds_needed: null
   figures:
-  - {test: 'velocity-schedules, interpolation tracking_error of rl2-stacked minus rl2, averaged with 4 more', outcome: holds, seeds: 18, difference: -0.1625, low: -0.2599, high: -0.06501, p: 0.002643}
+  - {test: 'velocity-schedules, interpolation tracking_error of rl2-stacked minus rl2, averaged with 4 more', outcome: holds, seeds: 22, difference: -0.1034, low: -0.2034, high: -0.003378, p: 0.04337}
 
 - suite: metarl
   claim: The ordinary plain RNN flips over more often
@@ -175,11 +175,11 @@
     expect: higher
     margin: 0.05
     average: true
-  verdict: holds
-  evidence: 'velocity-schedules, interpolation falls of rl2 minus rl2-stacked, averaged with 4 more: +0.209 (0.030 to 0.387).'
-  seeds_needed: null
+  verdict: undecided
+  evidence: 'velocity-schedules, interpolation falls of rl2 minus rl2-stacked, averaged with 4 more: +0.146 (-0.013 to 0.306). Deciding all would take about 50 seeds.'
+  seeds_needed: 50
   figures:
-  - {test: 'velocity-schedules, interpolation falls of rl2 minus rl2-stacked, averaged with 4 more', outcome: holds, seeds: 18, difference: 0.2086, low: 0.03041, high: 0.3868, p: 0.02441}
+  - {test: 'velocity-schedules, interpolation falls of rl2 minus rl2-stacked, averaged with 4 more', outcome: undecided, seeds: 22, difference: 0.1464, low: -0.01348, high: 0.3062, p: 0.07067}
 
 - suite: metarl
   claim: With sparse rewards, a trial's second episode beats its first
