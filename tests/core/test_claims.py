@@ -72,6 +72,13 @@ def test_a_claim_over_several_rows(judge, methods, more, verdict):
     assert judge(contrast(methods, "lower", **more)).verdict == verdict
 
 
+def test_an_average_is_named_after_all_that_it_holds(judge):
+    (figure,) = judge(contrast(["lower", "alike"], "lower", average=True)).entry()["figures"]
+    assert figure["test"] == (
+        "fit (paper), mean error of lower minus descent and error of alike minus descent on shifted"
+    )
+
+
 def test_figures_by_hand_replace_what_was_typed(judge):
     # The scores are 6 ± 1, so the error is 1 / √3, and Student's t is 4.303.
     entry = judge(contrast("descent", "higher", against=2), verdict="does not hold").entry()

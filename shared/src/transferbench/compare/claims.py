@@ -35,16 +35,24 @@ class Term(NamedTuple):
     rows: Rows
     against: Rows | float
 
-    def __str__(self) -> str:
+    @property
+    def place(self) -> str:
+        rows = self.rows
+        return rows.experiment + ("" if rows.preset == Rows.preset else f" ({rows.preset})")
+
+    @property
+    def quantity(self) -> str:
         rows, labels = self.rows, asdict(self.rows)
         if isinstance(self.against, float):
             other = f"{self.against:g}"
         else:
             other = " ".join(v for name, v in asdict(self.against).items() if v != labels[name])
         name = f"{rows.method} {rows.variant}".strip()
-        where = rows.experiment + ("" if rows.preset == Rows.preset else f" ({rows.preset})")
         minus = "" if self.against == 0 else f" minus {other or 'the default variant'}"
-        return f"{where}, {rows.split} {rows.metric} of {name}{minus}"
+        return f"{rows.metric} of {name}{minus}"
+
+    def __str__(self) -> str:
+        return f"{self.place}, {self.rows.split} {self.quantity}"
 
 
 class Test(NamedTuple):
@@ -55,8 +63,13 @@ class Test(NamedTuple):
     margin: float | None
 
     def __str__(self) -> str:
-        first, *others = self.terms
-        return f"{first}, averaged with {len(others)} more" if others else str(first)
+        if len(self.terms) == 1:
+            return str(self.terms[0])
+        places = " and ".join(dict.fromkeys(term.place for term in self.terms))
+        quantities = " and ".join(dict.fromkeys(term.quantity for term in self.terms))
+        splits = list(dict.fromkeys(term.rows.split for term in self.terms))
+        where = f"on {splits[0]}" if len(splits) == 1 else f"over {len(splits)} splits"
+        return f"{places}, mean {quantities} {where}"
 
 
 class Contrast(NamedTuple):
