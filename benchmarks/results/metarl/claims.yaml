@@ -154,10 +154,32 @@
     margin: 0.175
     average: true
   verdict: holds
-  evidence: 'velocity-schedules, interpolation tracking_error of rl2-stacked minus rl2, averaged with 4 more: -0.103 (-0.203 to -0.003).'
+  evidence: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2 over 5 splits: -0.103 (-0.203 to -0.003).'
   seeds_needed: null
   figures:
-  - {test: 'velocity-schedules, interpolation tracking_error of rl2-stacked minus rl2, averaged with 4 more', outcome: holds, seeds: 22, difference: -0.1034, low: -0.2034, high: -0.003378, p: 0.04337}
+  - {test: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2 over 5 splits', outcome: holds, seeds: 22, difference: -0.1034, low: -0.2034, high: -0.003378, p: 0.04337}
+
+- suite: metarl
+  claim: Stacked cells adapt better than an ordinary cell with as few parameters
+  contrasts:
+  - rows:
+    - experiment: velocity-schedules
+      method: rl2-stacked
+      split: [interpolation, extrapolation-1, extrapolation-2]
+      metric: tracking_error
+    - experiment: direction-schedules
+      method: rl2-stacked
+      split: [backward-forward, forward-backward]
+      metric: tracking_error
+    against: {method: rl2-matched}
+    expect: lower
+    margin: 0.175
+    average: true
+  verdict: not tested
+  evidence: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2-matched over 5 splits: no rows.'
+  seeds_needed: null
+  figures:
+  - {test: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2-matched over 5 splits', outcome: not tested}
 
 - suite: metarl
   claim: The ordinary plain RNN flips over more often
@@ -176,10 +198,10 @@
     margin: 0.05
     average: true
   verdict: undecided
-  evidence: 'velocity-schedules, interpolation falls of rl2 minus rl2-stacked, averaged with 4 more: +0.146 (-0.013 to 0.306). Deciding all would take about 50 seeds.'
+  evidence: 'velocity-schedules and direction-schedules, mean falls of rl2 minus rl2-stacked over 5 splits: +0.146 (-0.013 to 0.306). Deciding all would take about 50 seeds.'
   seeds_needed: 50
   figures:
-  - {test: 'velocity-schedules, interpolation falls of rl2 minus rl2-stacked, averaged with 4 more', outcome: undecided, seeds: 22, difference: 0.1464, low: -0.01348, high: 0.3062, p: 0.07067}
+  - {test: 'velocity-schedules and direction-schedules, mean falls of rl2 minus rl2-stacked over 5 splits', outcome: undecided, seeds: 22, difference: 0.1464, low: -0.01348, high: 0.3062, p: 0.07067}
 
 - suite: metarl
   claim: With sparse rewards, a trial's second episode beats its first
