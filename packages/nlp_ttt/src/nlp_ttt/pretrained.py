@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -237,5 +237,12 @@ def _config_digest(config: dict[str, Any]) -> str:
 
 
 def _digest(path: Path) -> str:
+    """Many tasks share a model of hundreds of megabytes, so a process reads each version once."""
+    status = path.stat()
+    return _version_digest(path.resolve(), status.st_size, status.st_ctime_ns, status.st_mtime_ns)
+
+
+@cache
+def _version_digest(path: Path, *version: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
