@@ -112,7 +112,8 @@ def test_the_table_by_hand():
     assert [(cell.text, cell.shade) for cell in on_tasks] == [("4.00", 3), ("7.00", -1)]
     assert [table[name]["training"].text for name in ("told", "recall")] == ["40", ""]
     assert table["told"]["steps"].text == "12k"
-    assert [cell.text for cell in headroom.blocks[""][0].cells[1:]] == ["+7.00", "+0.50"]
+    (row,) = headroom.blocks[""]
+    assert [cell.text for cell in row.cells] == ["told over blind", "+7.00", "+0.50"]
     assert [note.partition(":")[0] for note in headroom.notes] == ["Little headroom on slopes"]
 
 

@@ -184,7 +184,7 @@ def _headroom(board: Leaderboard) -> Grid | None:
     rows = []
     pairs_by_tasks: dict[str, list[str]] = {}  # Learners that agree share one sentence.
     for told, unaware in board.headroom:
-        cells, little = [Cell(f"{told.name} minus {unaware.name}", hint=told.entry.learner)], []
+        cells, little = [Cell(f"{told.name} over {unaware.name}", hint=told.entry.learner)], []
         for task, ours, theirs in zip(board.tasks, told.cells, unaware.cells, strict=True):
             if not (ours and theirs):
                 cells.append(Cell())
@@ -202,7 +202,7 @@ def _headroom(board: Leaderboard) -> Grid | None:
         for tasks, pairs in pairs_by_tasks.items()
     ]
     headings = [Heading("methods", role="name", is_number=False), *_task_headings(board)]
-    key = "Headroom is what a method gains by being told. Under twice a task's margin is little."
+    key = "Headroom is what a method gains by being told. Above 0 is better, whatever the metric."
     return Grid("Headroom", headings, {"": rows}, notes, key) if rows else None
 
 
