@@ -175,11 +175,11 @@
     expect: lower
     margin: 0.175
     average: true
-  verdict: not tested
-  evidence: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2-matched over 5 splits: no rows.'
-  seeds_needed: null
+  verdict: undecided
+  evidence: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2-matched over 5 splits: -0.296 (-0.686 to 0.093). Deciding all would take about 4 seeds.'
+  seeds_needed: 4
   figures:
-  - {test: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2-matched over 5 splits', outcome: not tested}
+  - {test: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2-matched over 5 splits', outcome: undecided, seeds: 3, difference: -0.2965, low: -0.686, high: 0.09303, p: 0.08404}
 
 - suite: metarl
   claim: The ordinary plain RNN flips over more often
