@@ -176,10 +176,10 @@
     margin: 0.175
     average: true
   verdict: undecided
-  evidence: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2-matched over 5 splits: -0.296 (-0.686 to 0.093). Deciding all would take about 4 seeds.'
-  seeds_needed: 4
+  evidence: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2-matched over 5 splits: -0.116 (-0.263 to 0.031). Deciding all would take about 67 seeds.'
+  seeds_needed: 67
   figures:
-  - {test: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2-matched over 5 splits', outcome: undecided, seeds: 3, difference: -0.2965, low: -0.686, high: 0.09303, p: 0.08404}
+  - {test: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2-matched over 5 splits', outcome: undecided, seeds: 22, difference: -0.1158, low: -0.2629, high: 0.03132, p: 0.1166}
 
 - suite: metarl
   claim: The ordinary plain RNN flips over more often
