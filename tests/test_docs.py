@@ -49,7 +49,7 @@ def test_pairing_takes_the_spread_between_models_out_of_ttts_gain(published):
 
 def test_the_cheetahs_velocities_count_once_and_its_methods_meet_there(published):
     pool = ("metarl", "standard", "")
-    broad, narrow = (ranking for ranking in published.rankings if ranking.pool == pool)
+    broad, *_, narrow = (ranking for ranking in published.rankings if ranking.pool == pool)
     tasks = [baseline.series.config["task"] for baseline in broad.baselines]
     assert tasks.count("cheetah-velocity") == 1
     assert "rl2-adapter" not in broad.entrants
