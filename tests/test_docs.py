@@ -49,10 +49,11 @@ def test_pairing_takes_the_spread_between_models_out_of_ttts_gain(published):
 
 def test_the_cheetahs_velocities_count_once_and_its_methods_meet_there(published):
     pool = ("metarl", "standard", "")
-    broad, *_, narrow = (ranking for ranking in published.rankings if ranking.pool == pool)
-    tasks = [baseline.series.config["task"] for baseline in broad.baselines]
-    assert tasks.count("cheetah-velocity") == 1
-    assert "rl2-adapter" not in broad.entrants
+    widest, broad, narrow = (ranking for ranking in published.rankings if ranking.pool == pool)
+    for ranking in (widest, broad):  # With Meta-World, and without.
+        tasks = [baseline.series.config["task"] for baseline in ranking.baselines]
+        assert tasks.count("cheetah-velocity") == 1
+        assert "rl2-adapter" not in ranking.entrants
     found = [narrow.entrants[name].difference.value for name in ("rl2-adapter", "rl2")]
     assert found == pytest.approx([0.37, 0.30], abs=0.005)
 
