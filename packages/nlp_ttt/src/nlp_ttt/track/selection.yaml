@@ -199,3 +199,39 @@ methods:
       chosen: 1
       ceiling: 0.5
       gains: {0: 0.0, 0.5: 0.180272, 1: 0.180272, 2: 0.180272}
+  ttt:
+    imdb:
+      setting: step_sizes
+      chosen: 0
+      ceiling: 0
+      gains: {0: 0.0, 1.0e-05: -0.004, 0.0001: -0.012, 0.001: -0.068}
+    clothing:
+      setting: step_sizes
+      chosen: 0
+      ceiling: 0
+      gains: {0: 0.0, 1.0e-05: 0.0, 0.0001: -0.016, 0.001: -0.148}
+    imdb-skewed:
+      setting: step_sizes
+      chosen: 0
+      ceiling: 0
+      gains: {0: 0.0, 1.0e-05: 0.0, 0.0001: -0.004, 0.001: -0.052}
+    misspelt:
+      setting: step_sizes
+      chosen: 0
+      ceiling: 0
+      gains: {0: 0.0, 1.0e-05: -0.004, 0.0001: -0.016, 0.001: -0.132}
+    lowercased:
+      setting: step_sizes
+      chosen: 0
+      ceiling: 0.001
+      gains: {0: 0.0, 1.0e-05: 0.002718, 0.0001: 0.00182, 0.001: 0.031341}
+    crossner:
+      setting: step_sizes
+      chosen: 0
+      ceiling: 0.0001
+      gains: {0: 0.0, 1.0e-05: 0.0, 0.0001: 0.001725, 0.001: -0.012799}
+    reddit:
+      setting: step_sizes
+      chosen: 0
+      ceiling: 0.001
+      gains: {0: 0.0, 1.0e-05: 0.0, 0.0001: 0.000778, 0.001: 0.001103}
