@@ -3,6 +3,8 @@
 import csv
 from collections import defaultdict
 
+import pytest
+
 from nlp_ttt.track import choices
 from nlp_ttt.track.shifts import CANDIDATES, experiment_name
 from support import ROOT
@@ -10,35 +12,39 @@ from transferbench import read_results
 from transferbench.registry import discover
 
 RESULTS = ROOT / "benchmarks" / "results"
-TRACK = discover().tracks["control"]
 
 
-def published_trials():
+@pytest.fixture(params=["control", "robots"])
+def track(request):
+    return discover().tracks[request.param]
+
+
+def published_trials(track):
     trials = defaultdict(list)
-    with (RESULTS / "tuning" / f"{TRACK.label}.csv").open(newline="") as file:
+    with (RESULTS / "tuning" / f"{track.label}.csv").open(newline="") as file:
         for row in csv.DictReader(file):
             trials[row.pop("experiment"), row.pop("method")].append(row)
     return trials
 
 
-def test_each_published_method_had_the_tracks_trials_on_the_source_split():
-    trials = published_trials()
-    for suite in {stage.suite for stage in TRACK.stages}:
-        rows = read_results(RESULTS / suite).query("preset == @TRACK.label")
+def test_each_published_method_had_the_tracks_trials_on_the_source_split(track):
+    trials = published_trials(track)
+    for suite in {stage.suite for stage in track.stages}:
+        rows = read_results(RESULTS / suite).query("preset == @track.label")
         assert len(rows)
         for pair in set(zip(rows.experiment, rows.method, strict=True)):
-            assert len(trials[pair]) == TRACK.trials, pair
+            assert len(trials[pair]) == track.trials, pair
             assert {row["split"] for row in trials[pair] if not row["error"]} == {"source"}
 
 
-def test_the_tuned_settings_are_those_of_the_best_trials():
+def test_the_tuned_settings_are_those_of_the_best_trials(track):
     expected = {}
-    for (experiment, method), rows in published_trials().items():
+    for (experiment, method), rows in published_trials(track).items():
         best = max((row for row in rows if not row["error"]), key=lambda row: float(row["value"]))
         for name in best.keys() - {"trial", "split", "metric", "value", "error"}:
             if best[name]:
                 expected[f"{experiment}/{method}.{name}"] = best[name]
-    assert {key: str(value) for key, value in TRACK.tuned.items()} == expected
+    assert {key: str(value) for key, value in track.tuned.items()} == expected
 
 
 def test_each_published_text_method_was_selected_for_every_shift_that_it_ran_on():

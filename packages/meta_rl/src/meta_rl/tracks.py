@@ -135,5 +135,6 @@ TRACKS = (
         methods=_PPO,
         headroom=(Headroom(told="ppo-concat", unaware="ppo"),),
         trials=3,
+        tuned=_tuned("robots"),
     ),
 )

@@ -1,0 +1,25 @@
+# Format 2. Written by benchmarks/publish_tuning.py.
+ant/ppo-concat.gae_lambda: 0.9
+ant/ppo-concat.gamma: 0.98
+ant/ppo-concat.initial_log_std: -1.2
+ant/ppo-concat.lr: 0.001
+ant/ppo.gae_lambda: 0.9
+ant/ppo.gamma: 0.99
+ant/ppo.initial_log_std: -0.844
+ant/ppo.lr: 0.00779
+cheetah-velocity/ppo-concat.gae_lambda: 0.8
+cheetah-velocity/ppo-concat.gamma: 0.99
+cheetah-velocity/ppo-concat.initial_log_std: -1.39
+cheetah-velocity/ppo-concat.lr: 0.00122
+cheetah-velocity/ppo.gae_lambda: 0.9
+cheetah-velocity/ppo.gamma: 0.99
+cheetah-velocity/ppo.initial_log_std: -0.844
+cheetah-velocity/ppo.lr: 0.00779
+walker-params/ppo-concat.gae_lambda: 0.9
+walker-params/ppo-concat.gamma: 0.99
+walker-params/ppo-concat.initial_log_std: -0.7
+walker-params/ppo-concat.lr: 0.001
+walker-params/ppo.gae_lambda: 0.9
+walker-params/ppo.gamma: 0.99
+walker-params/ppo.initial_log_std: -0.7
+walker-params/ppo.lr: 0.001
