@@ -82,22 +82,22 @@
   - {test: 'velocity-schedules, shifted return of rl2-stacked minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: 46.27, low: -135.6, high: 228.2, p: 1.0}
 
 - suite: metarl
-  claim: Memory beats domain randomisation when the body is hidden
+  claim: Memory beats tuned domain randomisation when the body is hidden
   contrasts:
-  - rows:
-      experiment: [hopper-params, walker-params]
-      method: rl2
-      split: source
-      metric: return
+  - rows: {experiment: walker-params, preset: robots-v1, method: rl2, split: source, metric: return}
     against: {method: ppo}
     expect: higher
     margin: 40
-  verdict: undecided
-  evidence: 'hopper-params, source return of rl2 minus ppo: +75.0 (20.7 to 129.2). walker-params, source return of rl2 minus ppo: +59.0 (-88.1 to 206.1). Deciding all would take about 27 seeds.'
-  seeds_needed: 27
+  - rows: {experiment: ant, preset: robots-v1, method: rl2, split: source, metric: aer}
+    against: {method: ppo}
+    expect: higher
+    margin: 250
+  verdict: not tested
+  evidence: 'walker-params (robots-v1), source return of rl2 minus ppo: no rows. ant (robots-v1), source aer of rl2 minus ppo: no rows.'
+  seeds_needed: null
   figures:
-  - {test: 'hopper-params, source return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 74.96, low: 20.74, high: 129.2, p: 0.01689}
-  - {test: 'walker-params, source return of rl2 minus ppo', outcome: undecided, seeds: 5, difference: 59.01, low: -88.07, high: 206.1, p: 0.4669}
+  - {test: 'walker-params (robots-v1), source return of rl2 minus ppo', outcome: not tested}
+  - {test: 'ant (robots-v1), source aer of rl2 minus ppo', outcome: not tested}
 
 - suite: metarl
   claim: Stacking gains nothing in training

@@ -161,3 +161,18 @@
   figures:
   - {test: 'cartpole-distractors, shifted aer of ppo-adapter distractors=100 minus ppo-concat', outcome: holds, seeds: 27, difference: 143.6, low: 94.44, high: 192.7, p: 4.461e-07}
   - {test: 'cartpole-distractors, shifted aer of ppo-adapter distractors=100 minus ppo-cgate', outcome: holds, seeds: 27, difference: 338.4, low: 294.2, high: 382.6, p: 5.089e-16}
+
+- suite: rl
+  claim: Under tuned PPO, the adapter leads on Ant
+  contrasts:
+  - rows: {experiment: ant, preset: robots-v1, method: ppo-adapter, split: shifted, metric: aer}
+    against:
+      method: [ppo, ppo-concat]
+    expect: higher
+    margin: 250
+  verdict: not tested
+  evidence: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo: no rows. ant (robots-v1), shifted aer of ppo-adapter minus ppo-concat: no rows.'
+  seeds_needed: null
+  figures:
+  - {test: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo', outcome: not tested}
+  - {test: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo-concat', outcome: not tested}
