@@ -214,6 +214,24 @@ def test_without_training_the_interval_comes_from_the_examples(reach, verdict):
     assert [str(row[name]) for name in ("mean", "fit")] == ["0.70", "3.00 collapsed"]
 
 
+@pytest.mark.parametrize(("share", "text"), [(0, "5.00 off"), (0.01, "5.00")])
+def test_a_method_that_adapted_nothing_is_marked_off(share, text):
+    more = {("shifted", "adapted_share"): share}
+    runs = [*on_track("blind", 5, 5), *on_track("recall", 5, 5, more=more)]
+    (board,) = boards_of(results(published=runs))
+    grid = grids(board)[0]
+    assert [str(cells(grid)[name]["fit"]) for name in ("blind", "recall")] == ["5.00", text]
+    assert ("is off" in grid.key) == (share == 0)
+
+
+def test_a_published_method_whose_learner_has_no_baseline_is_explained():
+    runs = [*on_track("blind", 8, 6), *on_track("recall", 4, 7), *on_track("recall-b", 3, 3)]
+    (board,) = boards_of(results(published=runs))
+    grid = grids(board)[0]
+    assert [note.split(".")[0] for note in grid.notes] == ["No gain is shown for recall-b"]
+    assert str(cells(grid)["recall-b"]["gain"]) == ""
+
+
 def test_markdown_and_the_figure_need_only_published_rows(tmp_path, monkeypatch):
     monkeypatch.setattr("transferbench.report.published.PUBLISHED", tmp_path)
     assert published_markdown("lines", REGISTRY) == "No rows are published for `lines-v1`.\n"

@@ -133,15 +133,23 @@ def _key(board: Leaderboard) -> str:
     gain = f" The gain is over {_listed(names)}." if names else ""
     metrics = {heading.unit for heading in _task_headings(board)}
     gloss = "".join(f" ({words})" for metric, words in _GLOSSES.items() if metric in metrics)
+    has_off = any(_is_off(cell) for entrant in board.entrants for cell in entrant.contenders)
+    off = " A method that is off on a task adapted to none of its examples." if has_off else ""
     return (
         f"A task shows its own metric after the shift{gloss}. The mean and the gain are on the "
-        f"common scale, with 95% intervals.{gain} Costs are for one seed on all the tasks."
+        f"common scale, with 95% intervals.{gain} Costs are for one seed on all the tasks.{off}"
     )
 
 
 def _omissions(board: Leaderboard) -> list[str]:
-    """What a user's plugin has left unsaid, and the table therefore cannot show."""
+    """What the table cannot show, for want of a baseline or of a plugin's declarations."""
     notes = []
+    published = [entrant for entrant in board.ranked if not entrant.is_yours]
+    if names := [entrant.name for entrant in published if entrant not in board.baselines]:
+        notes.append(
+            f"No gain is shown for {_listed(names)}. A gain is over a method on the same learner "
+            "that does not adapt, and none has rows here."
+        )
     yours = [entrant for entrant in board.ranked if entrant.is_yours]
     if names := [entrant.name for entrant in yours if entrant not in board.baselines]:
         notes.append(
@@ -171,6 +179,8 @@ def _score(board: Leaderboard, entrant: Entrant, place: int) -> Cell:
         remarks.append(f"(recall {recall:.3f})")
     if contender.final("collapsed"):
         remarks.append("collapsed")
+    if _is_off(contender):
+        remarks.append("off")
     cell = Cell(f"{contender.final(metric):z,.{_digits(contender)}f}", remarks=tuple(remarks))
     baseline = board.baselines.get(entrant, entrant)
     if baseline is entrant or not (other := baseline.cells[place]):
@@ -178,6 +188,11 @@ def _score(board: Leaderboard, entrant: Entrant, place: int) -> Cell:
     gain = _on_task(contender, other)
     hint = f"{_in_task_units(gain, contender)} against {baseline.name}"
     return cell._replace(shade=shade(gain), hint=hint)
+
+
+def _is_off(contender: Contender) -> bool:
+    """Such a cell repeats the baseline's score, and is no evidence that adapting is harmless."""
+    return contender.final("adapted_share") == 0
 
 
 def _headroom(board: Leaderboard) -> Grid | None:
