@@ -82,22 +82,17 @@
   - {test: 'velocity-schedules, shifted return of rl2-stacked minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: 46.27, low: -135.6, high: 228.2, p: 1.0}
 
 - suite: metarl
-  claim: Memory beats tuned domain randomisation when the body is hidden
+  claim: Memory beats tuned domain randomisation when Walker's body is hidden
   contrasts:
   - rows: {experiment: walker-params, preset: robots-v1, method: rl2, split: source, metric: return}
     against: {method: ppo}
     expect: higher
     margin: 40
-  - rows: {experiment: ant, preset: robots-v1, method: rl2, split: source, metric: aer}
-    against: {method: ppo}
-    expect: higher
-    margin: 250
   verdict: not tested
-  evidence: 'walker-params (robots-v1), source return of rl2 minus ppo: no rows. ant (robots-v1), source aer of rl2 minus ppo: no rows.'
+  evidence: 'walker-params (robots-v1), source return of rl2 minus ppo: no rows.'
   seeds_needed: null
   figures:
   - {test: 'walker-params (robots-v1), source return of rl2 minus ppo', outcome: not tested}
-  - {test: 'ant (robots-v1), source aer of rl2 minus ppo', outcome: not tested}
 
 - suite: metarl
   claim: Stacking gains nothing in training

@@ -176,3 +176,16 @@
   figures:
   - {test: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo', outcome: not tested}
   - {test: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo-concat', outcome: not tested}
+
+- suite: rl
+  claim: Under tuned PPO, memory beats domain randomisation when Ant's density is hidden (not the paper's)
+  contrasts:
+  - rows: {experiment: ant, preset: robots-v1, method: rl2, split: source, metric: aer}
+    against: {method: ppo}
+    expect: higher
+    margin: 250
+  verdict: not tested
+  evidence: 'ant (robots-v1), source aer of rl2 minus ppo: no rows.'
+  seeds_needed: null
+  figures:
+  - {test: 'ant (robots-v1), source aer of rl2 minus ppo', outcome: not tested}
