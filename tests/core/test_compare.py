@@ -202,6 +202,31 @@ def test_the_page_of_all_published_rows_is_small_and_in_order():
     assert ("google/bert" in page, "bert-L2-H128" in page) == (False, True)
 
 
+def test_a_heavy_page_leaves_figures_to_the_folder(runs, monkeypatch):
+    found = comparison(runs / "baseline")
+    whole, pictures = comparison_page(found, tables(found))
+    monkeypatch.setattr("transferbench.compare.page._MOST_BYTES", len(whole.encode()) - 1)
+    light, kept = comparison_page(found, tables(found))
+    assert light.count("<img") < whole.count("<img")
+    assert ["<code>figures/</code>" in page for page in (whole, light)] == [False, True]
+    assert list(map(len, kept.values())) == list(map(len, pictures.values()))
+
+
+def test_the_terminal_only_counts_the_notes_on_published_rows(tmp_path, monkeypatch, capsys):
+    for module in ("compare.inputs", "report.published"):
+        monkeypatch.setattr(f"transferbench.{module}.PUBLISHED", tmp_path / "published")
+    write_rows(tmp_path / "published" / "toy", BETTER)
+    note = "there is no run of descent"
+    assert compare(tmp_path / "theirs", "--published") == 0
+    printed = capsys.readouterr().out
+    assert (note in printed, "The page has 1 note(s)" in printed) == (False, True)
+    assert note in (tmp_path / "theirs" / "report.html").read_text()
+    yours = write_rows(tmp_path / "yours", Runs("mine", [5] * 5))
+    assert compare(tmp_path / "both", yours, "--published") == 0
+    printed = capsys.readouterr().out
+    assert (note in printed, "The page has" in printed) == (True, False)
+
+
 def test_published_rows_join_the_runs_that_match_them(runs, published):
     assert len(comparison(runs / "new" / "same", published=True).pairs) == 1
     other = comparison(runs / "new" / "other", published=True)

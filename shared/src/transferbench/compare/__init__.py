@@ -36,7 +36,10 @@ def compare(
     if not comparison.track_boards and 0 < len(comparison.pairs) <= MOST_SERIES_DRAWN:
         _print_pairs(comparison)
     for line in (*comparison.headlines, *comparison.notes):
-        print(comparison.short(line))
+        if line not in comparison.published_notes:
+            print(comparison.short(line))
+    if count := len(comparison.published_notes):
+        print(f"The page has {count} note(s) on published rows that are in no ranking.")
     print(f"Pairs:      {out / 'tables' / 'pairs.csv'}\nComparison: {out / 'report.html'}")
 
 

@@ -27,11 +27,15 @@ Testbeds = dict[Testbed, list[Contender]]
 
 
 class Comparison:
-    """`pairs` has a contest for each method on each task, and `findings` judges every contest."""
+    """`pairs` has a contest for each method on each task, and `findings` judges every contest.
+
+    `notes` say what is left out. Those in `published_notes` concern published rows alone.
+    """
 
     def __init__(self, inputs: Inputs, registry: Registry, against: str | None = None) -> None:
         self.registry, self.claims = registry, inputs.claims
-        self.notes = list(inputs.notes)
+        self.notes = list(dict.fromkeys(inputs.notes))
+        self.published_notes: set[str] = set()
         self.sections = summarise(inputs.results)
         every_series = [series for section in self.sections for series in section.series]
         if against is not None and against not in (
@@ -51,7 +55,6 @@ class Comparison:
             for board in track_boards(track, every_series, registry, against)
         ]
         self.findings = self._findings()
-        self.notes = list(dict.fromkeys(self.notes))
 
     def entry(self, suite: str, method: str) -> Entry:
         return self.registry.shelf(suite).methods.get(method, Entry("", ""))
@@ -105,17 +108,25 @@ class Comparison:
             lines.append(f"{board.title}, against {ranking.against}. {' '.join(parts)}")
         return lines
 
+    def _note(self, text: str, *, is_published: bool = False) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+            self.published_notes.add(text)
+        if not is_published:
+            self.published_notes.discard(text)
+
     def _contender(self, series: Series) -> Contender | None:
         contender, experiment = Contender.of(series, self.registry), series.config["experiment"]
         if series.failed:
-            self.notes.append(
+            self._note(
                 f"{experiment} {series.name}: {len(series.failed)} of {len(series.results)} "
                 "seed(s) failed. They may have been its worst, so no verdict favours it."
             )
         if series.done and not contender:
-            self.notes.append(
+            self._note(
                 f"{experiment} is not on the common scale: no installed task declares "
-                "reference scores for what it reports."
+                "reference scores for what it reports.",
+                is_published=series.is_published,
             )
         return contender
 
@@ -175,18 +186,21 @@ class Comparison:
                     closest = closest_baselines(contender, baselines)
                     self.pairs += [Contest((contender,), (baseline,)) for baseline in closest]
             where = f"{pool} {group[0].task_name}"
+            is_published = all(contender.is_published for contender in group)
             if not baselines:
                 methods = ", ".join(dict.fromkeys(contender.method for contender in group))
-                self.notes.append(
+                self._note(
                     f"{where}: there is no run of {against} with the same budget, task settings "
-                    f"and data as {methods}. Run it, or name another baseline with --against."
+                    f"and data as {methods}. Run it, or name another baseline with --against.",
+                    is_published=is_published,
                 )
             elif chosen := reference(baselines, list(shelf.experiments)):
                 references[testbed] = chosen
             else:
-                self.notes.append(
+                self._note(
                     f"{where}: {against} was run with several settings, and none is the default. "
-                    "Each has its pairs, and the task is in no ranking."
+                    "Each has its pairs, and the task is in no ranking.",
+                    is_published=is_published,
                 )
         self.rankings += rank(references, testbeds)
 

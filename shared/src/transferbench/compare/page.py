@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 from transferbench.compare import figures
@@ -19,6 +20,7 @@ from transferbench.storage.files import replacing, write_text
 from transferbench.storage.store import slug
 
 _FIGURE_NAME = re.compile(r"(leaderboard|overview|cost|profile|\d+-.+)-\d+-.*")
+_MOST_BYTES = 2_000_000
 
 
 def write_comparison(comparison: Comparison, out: Path) -> None:
@@ -49,6 +51,7 @@ def comparison_page(
     """The page, and its figures by kind.
 
     Figures take most of the time and the bytes, so published rows alone get only the chief ones.
+    If the page would still be too heavy, the user's experiments show only those too.
     """
     pictures: dict[str, list[Picture]] = defaultdict(list)
     tracks = list(map(shown, comparison.track_boards))
@@ -78,7 +81,8 @@ def comparison_page(
     for judged in comparison.claims:
         claims_by_suite[judged.claim.suite].append(judged)
     absent = [t.label for t in comparison.registry.tracks.values() if t not in comparison.tracks]
-    page = render_page(
+    render = partial(
+        render_page,
         "compare/comparison.html.j2",
         comparison=comparison,
         tracks=tracks,
@@ -87,7 +91,10 @@ def comparison_page(
         matrix=matrix(comparison),
         claims_by_suite=claims_by_suite,
         tables={name: table for name, table in every_table.items() if table.rows},
-        by_section=by_section,
         fewest_seeds=FEWEST_BOOTSTRAP_SEEDS,
     )
+    page = render(by_section=by_section, is_abridged=False)
+    if len(page.encode()) > _MOST_BYTES:
+        curves = [(section, shifted_curve(section)) for section in comparison.sections]
+        page = render(by_section=curves, is_abridged=True)
     return page, pictures
