@@ -148,6 +148,18 @@ def test_a_run_first_says_what_it_read(run_nlp, tmp_path, capsys, write):
     assert {"shifted", "shifted-long"} <= {row["split"] for row in results(tmp_path / "out")}
 
 
+def test_the_closing_table_shows_or_names_every_test_file(run_nlp, capsys, write):
+    files = [write(f"{name}.csv", "text,label\ngood,pos\nbad,neg\n") for name in "abcd"]
+    tests = [flag for path in files for flag in ("--test", path)]
+    assert run_nlp("--experiment", "custom", "--methods", "finetune", "--train", OK, *tests) == 0
+    table, _, left_out = capsys.readouterr().out.partition("The report also has ")
+    assert "shifted-b" in table
+    assert "shifted-c" in table
+    (row,) = (line.split() for line in table.splitlines() if "finetune" in line)
+    assert len(row) == 7  # The method, its seeds, source, three shifts and the seconds.
+    assert left_out.startswith("shifted-d.")
+
+
 def test_inspect_counts_tokens_if_it_can(run_nlp, models, capsys):
     assert main(["inspect", OK, "--model", models["bert"], "--set", "max_length=8"]) == 0
     assert "10 examples; 0.0% truncated, " in capsys.readouterr().out
