@@ -7,6 +7,10 @@ ant/ppo.gae_lambda: 0.9
 ant/ppo.gamma: 0.99
 ant/ppo.initial_log_std: -0.844
 ant/ppo.lr: 0.00779
+ant/rl2.gae_lambda: 0.8
+ant/rl2.gamma: 0.99
+ant/rl2.initial_log_std: -1.39
+ant/rl2.lr: 0.00122
 cheetah-velocity/ppo-concat.gae_lambda: 0.8
 cheetah-velocity/ppo-concat.gamma: 0.99
 cheetah-velocity/ppo-concat.initial_log_std: -1.39
@@ -15,6 +19,10 @@ cheetah-velocity/ppo.gae_lambda: 0.9
 cheetah-velocity/ppo.gamma: 0.99
 cheetah-velocity/ppo.initial_log_std: -0.844
 cheetah-velocity/ppo.lr: 0.00779
+cheetah-velocity/rl2.gae_lambda: 0.9
+cheetah-velocity/rl2.gamma: 0.99
+cheetah-velocity/rl2.initial_log_std: -0.844
+cheetah-velocity/rl2.lr: 0.00779
 walker-params/ppo-concat.gae_lambda: 0.9
 walker-params/ppo-concat.gamma: 0.99
 walker-params/ppo-concat.initial_log_std: -0.7
@@ -23,3 +31,7 @@ walker-params/ppo.gae_lambda: 0.9
 walker-params/ppo.gamma: 0.99
 walker-params/ppo.initial_log_std: -0.7
 walker-params/ppo.lr: 0.001
+walker-params/rl2.gae_lambda: 0.8
+walker-params/rl2.gamma: 0.99
+walker-params/rl2.initial_log_std: -1.39
+walker-params/rl2.lr: 0.00122
