@@ -88,11 +88,11 @@
     against: {method: ppo}
     expect: higher
     margin: 40
-  verdict: not tested
-  evidence: 'walker-params (robots-v1), source return of rl2 minus ppo: no rows.'
+  verdict: does not hold
+  evidence: 'walker-params (robots-v1), source return of rl2 minus ppo: -57.9 (-112.4 to -3.4).'
   seeds_needed: null
   figures:
-  - {test: 'walker-params (robots-v1), source return of rl2 minus ppo', outcome: not tested}
+  - {test: 'walker-params (robots-v1), source return of rl2 minus ppo', outcome: does not hold, seeds: 5, difference: -57.88, low: -112.4, high: -3.4, p: 0.04198}
 
 - suite: metarl
   claim: Stacking gains nothing in training

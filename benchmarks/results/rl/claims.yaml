@@ -184,8 +184,8 @@
     against: {method: ppo}
     expect: higher
     margin: 250
-  verdict: not tested
-  evidence: 'ant (robots-v1), source aer of rl2 minus ppo: no rows.'
+  verdict: holds
+  evidence: 'ant (robots-v1), source aer of rl2 minus ppo: +783.4 (58.8 to 1508.0).'
   seeds_needed: null
   figures:
-  - {test: 'ant (robots-v1), source aer of rl2 minus ppo', outcome: not tested}
+  - {test: 'ant (robots-v1), source aer of rl2 minus ppo', outcome: holds, seeds: 5, difference: 783.4, low: 58.84, high: 1508.0, p: 0.03987}
