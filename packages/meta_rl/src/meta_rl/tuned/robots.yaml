@@ -1,4 +1,8 @@
 # Format 2. Written by benchmarks/publish_tuning.py.
+ant/ppo-adapter.gae_lambda: 0.9
+ant/ppo-adapter.gamma: 0.98
+ant/ppo-adapter.initial_log_std: -1.2
+ant/ppo-adapter.lr: 0.001
 ant/ppo-concat.gae_lambda: 0.9
 ant/ppo-concat.gamma: 0.98
 ant/ppo-concat.initial_log_std: -1.2
@@ -11,6 +15,10 @@ ant/rl2.gae_lambda: 0.8
 ant/rl2.gamma: 0.99
 ant/rl2.initial_log_std: -1.39
 ant/rl2.lr: 0.00122
+cheetah-velocity/ppo-adapter.gae_lambda: 0.9
+cheetah-velocity/ppo-adapter.gamma: 0.99
+cheetah-velocity/ppo-adapter.initial_log_std: -0.844
+cheetah-velocity/ppo-adapter.lr: 0.00779
 cheetah-velocity/ppo-concat.gae_lambda: 0.8
 cheetah-velocity/ppo-concat.gamma: 0.99
 cheetah-velocity/ppo-concat.initial_log_std: -1.39
@@ -23,6 +31,10 @@ cheetah-velocity/rl2.gae_lambda: 0.9
 cheetah-velocity/rl2.gamma: 0.99
 cheetah-velocity/rl2.initial_log_std: -0.844
 cheetah-velocity/rl2.lr: 0.00779
+walker-params/ppo-adapter.gae_lambda: 0.8
+walker-params/ppo-adapter.gamma: 0.99
+walker-params/ppo-adapter.initial_log_std: -1.39
+walker-params/ppo-adapter.lr: 0.00122
 walker-params/ppo-concat.gae_lambda: 0.9
 walker-params/ppo-concat.gamma: 0.99
 walker-params/ppo-concat.initial_log_std: -0.7
