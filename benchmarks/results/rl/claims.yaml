@@ -170,12 +170,12 @@
       method: [ppo, ppo-concat]
     expect: higher
     margin: 250
-  verdict: not tested
-  evidence: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo: no rows. ant (robots-v1), shifted aer of ppo-adapter minus ppo-concat: no rows.'
-  seeds_needed: null
+  verdict: undecided
+  evidence: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo: +1466.4 (562.3 to 2370.5). ant (robots-v1), shifted aer of ppo-adapter minus ppo-concat: +552.2 (-511.7 to 1616.1). Deciding all would take about 17 seeds.'
+  seeds_needed: 17
   figures:
-  - {test: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo', outcome: not tested}
-  - {test: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo-concat', outcome: not tested}
+  - {test: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo', outcome: holds, seeds: 5, difference: 1466.0, low: 562.3, high: 2370.0, p: 0.00955}
+  - {test: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo-concat', outcome: undecided, seeds: 5, difference: 552.2, low: -511.7, high: 1616.0, p: 0.2877}
 
 - suite: rl
   claim: Under tuned PPO, memory beats domain randomisation when Ant's density is hidden (not the paper's)
