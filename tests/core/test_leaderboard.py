@@ -48,6 +48,8 @@ for name, mechanism, sees, learner in [
     ("recall", "memory", "its history", "A"),
     ("blind-b", "none", "nothing", "B"),
     ("recall-b", "memory", "its history", "B"),
+    ("nearest", "memory", "its history", "A"),
+    ("picker", "mixed", "its history", "A"),
     ("constant", "reference", "nothing", "A"),
 ]:
     REGISTRY.add_method("toy", name, toy.Descent, mechanism=mechanism, sees=sees, learner=learner)
@@ -125,6 +127,24 @@ def test_learners_with_little_headroom_on_the_same_tasks_share_a_note():
         "Little headroom on slopes: there is little or no gain for told over blind and for told "
         "over recall."
     ]
+
+
+def matrix_cells(runs):
+    comparison = Comparison(Inputs(placed(results(published=runs), REGISTRY)), REGISTRY)
+    (row,) = matrix(comparison).blocks[""]
+    return [str(cell) for cell in row.cells[1:]]
+
+
+def test_the_matrix_credits_no_mechanism_with_a_mixed_methods_gain():
+    runs = [*on_track("blind", 8, 8), *on_track("recall", 6, 6), *on_track("picker", 1, 1)]
+    assert matrix_cells(runs) == ["", "+0.20 recall\nbetter", ""]
+
+
+def test_the_matrix_shows_a_method_that_is_off_only_if_no_other_adapted():
+    off = on_track("recall", 5, 5, more={("shifted", "adapted_share"): 0})
+    runs = [*on_track("blind", 5, 5), *off]
+    assert matrix_cells(runs)[1] == "+0.00 recall\noff"
+    assert matrix_cells([*runs, *on_track("nearest", 7, 7)])[1] == "-0.20 nearest\nworse"
 
 
 def test_pairs_and_the_matrix_keep_to_one_learner():
@@ -222,6 +242,14 @@ def test_a_method_that_adapted_nothing_is_marked_off(share, text):
     grid = grids(board)[0]
     assert [str(cells(grid)[name]["fit"]) for name in ("blind", "recall")] == ["5.00", text]
     assert ("is off" in grid.key) == (share == 0)
+    assert cells(grid)["recall"]["verdict"].text == ("equivalent" if share else "off")
+
+
+def test_a_method_that_adapted_on_one_task_keeps_its_verdict():
+    off = on_track("recall", 5, more={("shifted", "adapted_share"): 0})
+    runs = [*on_track("blind", 5, 5), *off, *on_track("recall", None, 5)]
+    (board,) = boards_of(results(published=runs))
+    assert cells(grids(board)[0])["recall"]["verdict"].text == "equivalent"
 
 
 def test_a_published_method_whose_learner_has_no_baseline_is_explained():

@@ -15,8 +15,14 @@ from transferbench.tracks import Track
 
 PresetName = Literal["smoke", "quick", "standard", "paper"]
 Variants = Mapping[str, Mapping[str, Any]]
-Mechanism = Literal["conditioning", "memory", "gradients", "none", "reference", "undeclared"]
-"""How a method adapts. A `reference` is given knowledge that the others must do without."""
+Mechanism = Literal[
+    "conditioning", "memory", "gradients", "mixed", "none", "reference", "undeclared"
+]
+"""How a method adapts.
+
+A `mixed` one picks among several mechanisms, so none of them is credited with its gain. A
+`reference` is given knowledge that the others must do without.
+"""
 Sight = Literal[
     "nothing",
     "one example",

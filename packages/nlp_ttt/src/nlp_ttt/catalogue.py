@@ -111,7 +111,12 @@ _METHODS: dict[str, tuple[str, Mechanism, str, str]] = {
         *_STEPS,
         "one pass over all that ttt-nn retrieves from: its control",
     ),
-    "auto": ("auto:Auto", *_STEPS, "picks restore, prior or dynamic without labels, or declines"),
+    "auto": (
+        "auto:Auto",
+        "mixed",
+        "varies by shift",
+        "picks restore, prior or dynamic without labels, or declines",
+    ),
     "commonest": (
         "commonest:Commonest",
         "reference",

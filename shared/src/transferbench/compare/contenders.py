@@ -137,6 +137,11 @@ class Contender:
         values = self.series.final_values((metric, split))
         return float(np.mean(values)) if values else None
 
+    @property
+    def is_off(self) -> bool:
+        """It adapted to no example, so its score is no evidence that adapting is harmless."""
+        return self.final("adapted_share") == 0
+
     def cost(self, metric: str) -> float | None:
         """Nothing, unless every seed recorded it."""
         is_whole = len(self.series.finals((metric, "all"))) == len(self.series.done)

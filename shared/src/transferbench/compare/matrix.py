@@ -11,6 +11,7 @@ from transferbench.registry import Mechanism
 _MECHANISMS: tuple[Mechanism, ...] = ("conditioning", "memory", "gradients")
 _KEY = (
     "A cell is the gain of the best method with that mechanism. An undecided one has no colour. "
+    "One that is off adapted to nothing. A method that mixes mechanisms is left out. "
     "The cells of a row share their tasks and their learner. Different rows do not compare."
 )
 
@@ -44,9 +45,12 @@ def _mechanisms(board: Leaderboard) -> set[Mechanism]:
 
 
 def _leaders(board: Leaderboard) -> dict[Entrant, dict[Mechanism, Entrant]]:
-    """For each baseline, the best entrant of each mechanism on its learner."""
+    """For each baseline, the best entrant of each mechanism on its learner.
+
+    Those that are off come last, since their gain of 0 would hide the loss of one that did adapt.
+    """
     leaders: dict[Entrant, dict[Mechanism, Entrant]] = defaultdict(dict)
-    for entrant in sorted(board.gains, key=lambda entrant: -entrant.score.mean):
+    for entrant in sorted(board.gains, key=lambda entrant: (entrant.is_off, -entrant.score.mean)):
         baseline, entry = board.baselines[entrant], entrant.entry
         if entry.mechanism in _MECHANISMS and entry.learner == baseline.entry.learner:
             leaders[baseline].setdefault(entry.mechanism, entrant)
@@ -60,4 +64,4 @@ def _cell(board: Leaderboard, entrant: Entrant | None) -> Cell:
     name = entrant.name + " (told)" * entrant.is_told
     hint = f"sees {' and '.join(entrant.entry.sees)}" if entrant.entry.sees else ""
     colour = 0 if gain.verdict == "undecided" else shade(gain)
-    return Cell(f"{gain.difference.value:+z.2f}", f"{name}\n{gain.verdict}", colour, hint)
+    return Cell(f"{gain.difference.value:+z.2f}", f"{name}\n{board.verdict(entrant)}", colour, hint)

@@ -41,6 +41,10 @@ class Entrant:
     def is_told(self) -> bool:
         return "the true context" in self.entry.sees
 
+    @property
+    def is_off(self) -> bool:
+        return all(contender.is_off for contender in self.contenders)
+
     @cached_property
     def score(self) -> Estimate:
         """The mean over the tasks, of which each seed is one observation.
@@ -112,6 +116,12 @@ class Leaderboard:
 
     def column(self, place: int) -> list[Contender]:
         return [cell for entrant in self.entrants if (cell := entrant.cells[place])]
+
+    def verdict(self, entrant: Entrant) -> str:
+        """One that adapted on no task is "off", since "equivalent" would read as a finding."""
+        if finding := self.gains.get(entrant):
+            return "off" if entrant.is_off and finding.verdict == "equivalent" else finding.verdict
+        return "baseline" if self.baselines.get(entrant) is entrant else ""
 
     def duels(self) -> dict[tuple[Entrant, Entrant], Finding]:
         """Each of the user's entrants against every other ranked one, all corrected together."""

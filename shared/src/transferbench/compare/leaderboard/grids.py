@@ -86,15 +86,13 @@ def scores(board: Leaderboard) -> Grid:
     ]
 
     def row(entrant: Entrant, place: int | None = None) -> Row:
-        entry, baseline = entrant.entry, board.baselines.get(entrant)
-        finding = board.gains.get(entrant)
-        verdict = finding.verdict if finding else "baseline" if baseline is entrant else ""
+        entry, finding = entrant.entry, board.gains.get(entrant)
         cells = [
             *(Cell(str(place or "")), Cell(entrant.name)),
             _with_reach(entrant.score, _places(board)) if entrant.is_complete else Cell(),
             _gain(finding, _places(board)) if finding else Cell(),
             *(_score(board, entrant, task) for task in range(len(board.tasks))),
-            Cell(verdict),
+            Cell(board.verdict(entrant)),
             *[Cell(entry.learner)] * has_learners,
             Cell(entry.needs or " and ".join(entry.sees) or "undeclared"),
             *(Cell(compact(entrant.cost(metric))) for metric in costs.values()),
@@ -133,11 +131,14 @@ def _key(board: Leaderboard) -> str:
     gain = f" The gain is over {_listed(names)}." if names else ""
     metrics = {heading.unit for heading in _task_headings(board)}
     gloss = "".join(f" ({words})" for metric, words in _GLOSSES.items() if metric in metrics)
-    has_off = any(_is_off(cell) for entrant in board.entrants for cell in entrant.contenders)
+    has_off = any(cell.is_off for entrant in board.entrants for cell in entrant.contenders)
     off = " A method that is off on a task adapted to none of its examples." if has_off else ""
+    is_timed_in_test = "test_seconds" in _costs(board).values()
+    cached = ", and leave out whatever it read from a cache" if is_timed_in_test else ""
     return (
         f"A task shows its own metric after the shift{gloss}. The mean and the gain are on the "
-        f"common scale, with 95% intervals.{gain} Costs are for one seed on all the tasks.{off}"
+        f"common scale, with 95% intervals.{gain} Costs are for one seed on all the tasks{cached}."
+        f"{off}"
     )
 
 
@@ -179,7 +180,7 @@ def _score(board: Leaderboard, entrant: Entrant, place: int) -> Cell:
         remarks.append(f"(recall {recall:.3f})")
     if contender.final("collapsed"):
         remarks.append("collapsed")
-    if _is_off(contender):
+    if contender.is_off:
         remarks.append("off")
     cell = Cell(f"{contender.final(metric):z,.{_digits(contender)}f}", remarks=tuple(remarks))
     baseline = board.baselines.get(entrant, entrant)
@@ -188,11 +189,6 @@ def _score(board: Leaderboard, entrant: Entrant, place: int) -> Cell:
     gain = _on_task(contender, other)
     hint = f"{_in_task_units(gain, contender)} against {baseline.name}"
     return cell._replace(shade=shade(gain), hint=hint)
-
-
-def _is_off(contender: Contender) -> bool:
-    """Such a cell repeats the baseline's score, and is no evidence that adapting is harmless."""
-    return contender.final("adapted_share") == 0
 
 
 def _headroom(board: Leaderboard) -> Grid | None:
