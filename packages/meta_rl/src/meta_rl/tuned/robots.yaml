@@ -11,6 +11,10 @@ ant/ppo.gae_lambda: 0.9
 ant/ppo.gamma: 0.99
 ant/ppo.initial_log_std: -0.844
 ant/ppo.lr: 0.00779
+ant/rl2-stacked.gae_lambda: 0.9
+ant/rl2-stacked.gamma: 0.98
+ant/rl2-stacked.initial_log_std: -1.2
+ant/rl2-stacked.lr: 0.001
 ant/rl2.gae_lambda: 0.8
 ant/rl2.gamma: 0.99
 ant/rl2.initial_log_std: -1.39
@@ -27,6 +31,10 @@ cheetah-velocity/ppo.gae_lambda: 0.9
 cheetah-velocity/ppo.gamma: 0.99
 cheetah-velocity/ppo.initial_log_std: -0.844
 cheetah-velocity/ppo.lr: 0.00779
+cheetah-velocity/rl2-stacked.gae_lambda: 0.9
+cheetah-velocity/rl2-stacked.gamma: 0.99
+cheetah-velocity/rl2-stacked.initial_log_std: -0.844
+cheetah-velocity/rl2-stacked.lr: 0.00779
 cheetah-velocity/rl2.gae_lambda: 0.9
 cheetah-velocity/rl2.gamma: 0.99
 cheetah-velocity/rl2.initial_log_std: -0.844
@@ -43,6 +51,10 @@ walker-params/ppo.gae_lambda: 0.9
 walker-params/ppo.gamma: 0.99
 walker-params/ppo.initial_log_std: -0.7
 walker-params/ppo.lr: 0.001
+walker-params/rl2-stacked.gae_lambda: 0.9
+walker-params/rl2-stacked.gamma: 0.99
+walker-params/rl2-stacked.initial_log_std: -0.7
+walker-params/rl2-stacked.lr: 0.001
 walker-params/rl2.gae_lambda: 0.8
 walker-params/rl2.gamma: 0.99
 walker-params/rl2.initial_log_std: -1.39
