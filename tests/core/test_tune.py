@@ -249,3 +249,18 @@ def test_a_track_is_tuned_task_by_task_from_its_untuned_settings(tmp_path):
     configs = [json.loads(path.read_text()) for path in tmp_path.glob("runs/*/*/*/*/config.json")]
     ran = {config["experiment"]: config["method_settings"]["x"] for config in configs}
     assert ran == {"plain": chosen, "validated": 0.9}
+
+
+def test_a_stage_keeps_a_setting_out_of_the_search_on_its_task_alone(tmp_path):
+    def register_unsearched(registry):
+        register_track(registry)
+        plain, validated = registry.tracks["two"].stages
+        stages = (replace(plain, unsearched=("pick.x",)), validated)
+        registry.add_track(replace(registry.tracks["two"], name="kept", stages=stages))
+
+    flags = ["--track", "kept", "--workers", "1", "--out", str(tmp_path)]
+    assert main(["tune", *flags], [register_unsearched]) == 0
+    assert best(tmp_path) == {"methods": ["pick"], "validated/pick.x": 0.9}
+    configs = [json.loads(path.read_text()) for path in tmp_path.glob("plain/**/config.json")]
+    assert [config["method_settings"]["x"] for config in configs] == [0.5]
+    assert len(trials(tmp_path / "validated")) == 3

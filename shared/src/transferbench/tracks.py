@@ -12,6 +12,7 @@ class Stage:
     A key of `settings` that is not the task's applies to each method that has such a setting.
     A method may spend fewer than `steps`, by its `METHOD.steps`, and never more. The stages of
     one `group` have a leaderboard of their own, for a track in which no method suits every task.
+    `tune` does not search the keys in `unsearched`, which is for settings that the task decides.
     """
 
     suite: str
@@ -19,6 +20,7 @@ class Stage:
     steps: int
     settings: Mapping[str, Any] = field(default_factory=dict)
     group: str = ""
+    unsearched: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -54,7 +54,7 @@ def tune_track(track: Track, request: Request, trial_count: int, registry: Regis
         part = stage_request(track, stage, request, registry, tuned={})
         folder = str(out / slug(stage.experiment))
         part = replace(part, out=folder, seeds=seeds, first_seed=first_seed)
-        fixed = for_stage(stage, request.overrides)
+        fixed = dict.fromkeys(stage.unsearched) | for_stage(stage, request.overrides)
         tuners[stage.experiment] = _Tuner(part, trial_count, registry, fixed)
     for experiment, tuner in tuners.items():
         print(f"Tuning on {experiment}.", file=sys.stderr)
