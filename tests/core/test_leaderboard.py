@@ -16,7 +16,7 @@ from transferbench.compare.leaderboard.grids import compact, grids
 from transferbench.compare.leaderboard.printing import print_board, standings
 from transferbench.compare.leaderboard.tracks import track_boards
 from transferbench.compare.matrix import matrix
-from transferbench.compare.tables import pairs
+from transferbench.compare.tables import pairs, tables
 from transferbench.control import ControlMethod, Need
 from transferbench.report.labels import placed
 from transferbench.report.results import Origin
@@ -145,6 +145,26 @@ def test_the_matrix_shows_a_method_that_is_off_only_if_no_other_adapted():
     runs = [*on_track("blind", 5, 5), *off]
     assert matrix_cells(runs)[1] == "+0.00 recall\noff"
     assert matrix_cells([*runs, *on_track("nearest", 7, 7)])[1] == "-0.20 nearest\nworse"
+
+
+def test_a_method_that_is_off_is_not_called_equivalent_in_the_tables():
+    def outcome(share):
+        recall = on_track("recall", 5, 5, more={("shifted", "adapted_share"): share})
+        rows = results(recall, published=on_track("blind", 5, 5))
+        comparison = Comparison(Inputs(placed(rows, REGISTRY)), REGISTRY)
+        verdicts = {
+            row[table.header.index("verdict")]
+            for table in map(tables(comparison).get, ("pairs", "aggregates"))
+            for row in table.rows
+        }
+        return verdicts, standings(*comparison.track_boards)[-1]
+
+    verdicts, last_line = outcome(0)
+    assert verdicts == {"off", "baseline"}
+    assert "It adapted to no example" in last_line
+    verdicts, last_line = outcome(0.5)
+    assert verdicts == {"equivalent", "baseline"}
+    assert last_line.endswith("Equivalent to blind.")
 
 
 def test_pairs_and_the_matrix_keep_to_one_learner():

@@ -61,7 +61,7 @@ def _print_pairs(comparison: Comparison) -> None:
         experiment, variant, method, against, seeds, *_ = row
         finding = comparison.findings[pair]
         task = f"{experiment} {variant}".strip()
-        table.add_row(task, method, against, seeds, _brief(finding), finding.verdict)
+        table.add_row(task, method, against, seeds, _brief(finding), pair.verdict(finding))
     plain_console().print(table)
 
 

@@ -96,10 +96,11 @@ class Comparison:
         """The verdicts of each ranking outside the tracks."""
         lines = []
         for ranking, board in self.ranking_boards:
-            verdicts: dict[str, list[str]] = {verdict: [] for verdict in get_args(Verdict)}
+            verdicts: dict[str, list[str]] = {key: [] for key in (*get_args(Verdict), "off")}
             for name, contest in ranking.challengers.items():
                 finding = self.findings[contest]
-                verdicts[finding.verdict].append(f"{name} ({finding.difference.value:+z.2f})")
+                gain = f"{finding.difference.value:+z.2f}"
+                verdicts[contest.verdict(finding)].append(f"{name} ({gain})")
             parts = (
                 f"{key.capitalize()}: {', '.join(names)}."
                 for key, names in verdicts.items()

@@ -56,8 +56,9 @@ def overview(comparison: Comparison, rankings: list[Ranking], width: float = 7) 
                 if finding.difference.error is not None:
                     axes.hlines(row, *np.clip(finding.ends, left, right), color=_colour(contest))
                 axes.plot(finding.difference.value or 0, row, "o", color=_colour(contest), ms=5)
-                shade = "grey" if finding.verdict == "undecided" else "black"
-                axes.text(1.02, row, finding.verdict, transform=across, va="center", color=shade)
+                verdict = contest.verdict(finding)
+                shade = "grey" if verdict in ("undecided", "off") else "black"
+                axes.text(1.02, row, verdict, transform=across, va="center", color=shade)
             row += 1.4
         axes.axvline(0, color="black", lw=0.6)
         axes.set_yticks(list(ticks), list(ticks.values()))

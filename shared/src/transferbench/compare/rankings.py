@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from transferbench.compare.contenders import Contender, Pool, Testbed, distinct
-from transferbench.compare.differences import Difference, mean_difference
+from transferbench.compare.differences import Difference, Finding, mean_difference
 
 _MOST_TASKS_NAMED = 2
 
@@ -56,6 +56,11 @@ class Contest:
     def margin(self) -> float | None:
         margins = [contender.testbed.margin or 0 for contender in self.contenders]
         return float(np.mean(margins)) if all(margins) else None
+
+    def verdict(self, finding: Finding) -> str:
+        """A method that adapted on no task is "off", since "equivalent" would read as a finding."""
+        is_off = all(contender.is_off for contender in self.contenders)
+        return "off" if is_off and finding.verdict == "equivalent" else finding.verdict
 
     def relative_cost(self, metric: str) -> float | None:
         """The geometric mean, over the tasks, of its cost over the baseline's."""

@@ -50,7 +50,7 @@ def pairs(comparison: Comparison) -> Table:
                 baseline.method if is_plain and not baseline.is_repeat else baseline.series.name,
                 finding.difference.seeds,
                 *(finding.interval or [None] * 3),
-                *(finding.p, finding.verdict, finding.seeds_needed),
+                *(finding.p, pair.verdict(finding), finding.seeds_needed),
             ]
         )
     return Table("Each method against its baseline, task by task", list(PAIR_COLUMNS), rows)
@@ -80,7 +80,7 @@ def _judged(comparison: Comparison, contest: Contest) -> list[Cell]:
     if contest.is_baseline:
         return [None, "baseline", None]
     finding = comparison.findings[contest]
-    return [finding.interval, finding.verdict, finding.seeds_needed]
+    return [finding.interval, contest.verdict(finding), finding.seeds_needed]
 
 
 def _mechanisms(comparison: Comparison) -> Table:

@@ -118,9 +118,8 @@ class Leaderboard:
         return [cell for entrant in self.entrants if (cell := entrant.cells[place])]
 
     def verdict(self, entrant: Entrant) -> str:
-        """One that adapted on no task is "off", since "equivalent" would read as a finding."""
         if finding := self.gains.get(entrant):
-            return "off" if entrant.is_off and finding.verdict == "equivalent" else finding.verdict
+            return entrant.against(self.baselines[entrant]).verdict(finding)
         return "baseline" if self.baselines.get(entrant) is entrant else ""
 
     def duels(self) -> dict[tuple[Entrant, Entrant], Finding]:

@@ -213,7 +213,10 @@ def _headroom(board: Leaderboard) -> Grid | None:
         for tasks, pairs in pairs_by_tasks.items()
     ]
     headings = [Heading("methods", role="name", is_number=False), *_task_headings(board)]
-    key = "Headroom is what a method gains by being told. Above 0 is better, whatever the metric."
+    key = (
+        "Headroom is what a method gains from what the task hides: the context, or the target's "
+        "labels. Above 0 is better, whatever the metric."
+    )
     return Grid("Headroom", headings, {"": rows}, notes, key) if rows else None
 
 

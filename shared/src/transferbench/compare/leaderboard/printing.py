@@ -61,6 +61,8 @@ def standings(board: Leaderboard) -> list[str]:
         for yours in (entrant for entrant in home.entrants if entrant.is_yours):
             rank = f"{yours.name} ranks {home.place(yours)} of {len(home.entrants)}"
             lines.append(f"{rank}{among if home.sight else ''}.{verdicts(yours, home.entrants)}")
+            if yours.is_off:
+                lines.append("  It adapted to no example, so this says nothing of its adapting.")
             lines += [
                 f"  Beside those that see {other.sight or 'the least'}:"
                 f"{verdicts(yours, other.entrants)}"
