@@ -315,7 +315,6 @@ point-goal/unaware.actor_lr: 0.00859
 point-goal/unaware.critic_lr: 0.00124
 point-goal/unaware.gamma: 0.8
 point-goal/unaware.polyak: 0.0463
-point-goal/varibad.decodes: reward
 point-goal/varibad.gae_lambda: 0.9
 point-goal/varibad.gamma: 0.97
 point-goal/varibad.initial_log_std: -0.5
