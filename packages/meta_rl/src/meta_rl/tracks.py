@@ -40,12 +40,14 @@ _NARROW_SAC = {
     "temperature_lr": 3e-3,
     "polyak": 0.05,
 }
-# Where a goal is hidden, the states say nothing of it, so a trial that decodes only them is wasted.
-_DECODING_REWARDS = {"varibad.decodes": "reward"}
 _SEARCHING = {
     "trials": 40,  # Whole ones, since a goal is found in one episode and used in the next.
     "gae_lambda": 0.9,
-    # At its defaults, the VAE learns too little from these rare rewards to beat having no memory.
+}
+# For a hidden goal. The states say nothing of it, so a trial that decoded only them would be
+# wasted. At its defaults, the VAE learns too little from the rewards to beat having no memory.
+_REWARD_VAE = {
+    "varibad.decodes": "reward",
     "varibad.vae_lr": 5e-3,
     "varibad.vae_updates": 8,
     "varibad.vae_trials": 16,
@@ -96,8 +98,8 @@ TRACKS = (
                 suite="metarl",
                 experiment="point-goal",
                 steps=400_000,
-                settings=_SMALL_PPO | _NARROW_SAC | _SEARCHING | _DECODING_REWARDS,
-                unsearched=tuple(_DECODING_REWARDS),
+                settings=_SMALL_PPO | _NARROW_SAC | _SEARCHING | _REWARD_VAE,
+                unsearched=("varibad.decodes",),
             ),
         ),
         methods=(
@@ -127,8 +129,9 @@ TRACKS = (
                 suite="metarl",
                 experiment="cheetah-velocity",
                 steps=2_000_000,
-                settings=_ROBOT_PPO | _DECODING_REWARDS,
-                unsearched=tuple(_DECODING_REWARDS),
+                settings=_ROBOT_PPO | _REWARD_VAE,
+                # With the VAE left as it is, VariBAD's three trials are those of the other methods.
+                unsearched=(*_REWARD_VAE, "varibad.kl_weight"),
             ),
             Stage(suite="rl", experiment="ant", steps=2_000_000, settings=_BALANCING | _CRAWLING),
             Stage(
