@@ -19,6 +19,14 @@ ant/rl2.gae_lambda: 0.8
 ant/rl2.gamma: 0.99
 ant/rl2.initial_log_std: -1.39
 ant/rl2.lr: 0.00122
+ant/varibad.decodes: state
+ant/varibad.gae_lambda: 0.95
+ant/varibad.gamma: 0.99
+ant/varibad.initial_log_std: -0.925
+ant/varibad.kl_weight: 0.383
+ant/varibad.lr: 0.00338
+ant/varibad.vae_lr: 0.00148
+ant/varibad.vae_updates: 2
 cheetah-velocity/ppo-adapter.gae_lambda: 0.9
 cheetah-velocity/ppo-adapter.gamma: 0.99
 cheetah-velocity/ppo-adapter.initial_log_std: -0.844
@@ -39,6 +47,10 @@ cheetah-velocity/rl2.gae_lambda: 0.9
 cheetah-velocity/rl2.gamma: 0.99
 cheetah-velocity/rl2.initial_log_std: -0.844
 cheetah-velocity/rl2.lr: 0.00779
+cheetah-velocity/varibad.gae_lambda: 0.9
+cheetah-velocity/varibad.gamma: 0.99
+cheetah-velocity/varibad.initial_log_std: -0.844
+cheetah-velocity/varibad.lr: 0.00779
 walker-params/ppo-adapter.gae_lambda: 0.8
 walker-params/ppo-adapter.gamma: 0.99
 walker-params/ppo-adapter.initial_log_std: -1.39
@@ -59,3 +71,11 @@ walker-params/rl2.gae_lambda: 0.8
 walker-params/rl2.gamma: 0.99
 walker-params/rl2.initial_log_std: -1.39
 walker-params/rl2.lr: 0.00122
+walker-params/varibad.decodes: state
+walker-params/varibad.gae_lambda: 0.95
+walker-params/varibad.gamma: 0.99
+walker-params/varibad.initial_log_std: -0.925
+walker-params/varibad.kl_weight: 0.383
+walker-params/varibad.lr: 0.00338
+walker-params/varibad.vae_lr: 0.00148
+walker-params/varibad.vae_updates: 2
