@@ -235,3 +235,39 @@ methods:
       chosen: 0
       ceiling: 0.001
       gains: {0: 0.0, 1.0e-05: 0.0, 0.0001: 0.000778, 0.001: 0.001103}
+  self-training:
+    imdb:
+      setting: step_size
+      chosen: 3.0e-05
+      ceiling: 0
+      gains: {0: 0.0, 1.0e-05: -0.016, 3.0e-05: -0.012, 0.0001: -0.024}
+    clothing:
+      setting: step_size
+      chosen: 3.0e-05
+      ceiling: 0
+      gains: {0: 0.0, 1.0e-05: -0.008, 3.0e-05: -0.016, 0.0001: -0.052}
+    imdb-skewed:
+      setting: step_size
+      chosen: 3.0e-05
+      ceiling: 0
+      gains: {0: 0.0, 1.0e-05: -0.012, 3.0e-05: -0.036, 0.0001: -0.116}
+    misspelt:
+      setting: step_size
+      chosen: 3.0e-05
+      ceiling: 3.0e-05
+      gains: {0: 0.0, 1.0e-05: 0.004, 3.0e-05: 0.008, 0.0001: 0.004}
+    lowercased:
+      setting: step_size
+      chosen: 0
+      ceiling: 3.0e-05
+      gains: {0: 0.0, 1.0e-05: 0.047711, 3.0e-05: 0.107666, 0.0001: 0.075265}
+    crossner:
+      setting: step_size
+      chosen: 3.0e-05
+      ceiling: 0
+      gains: {0: 0.0, 1.0e-05: -0.000296, 3.0e-05: -0.007458, 0.0001: -0.01974}
+    reddit:
+      setting: step_size
+      chosen: 3.0e-05
+      ceiling: 0
+      gains: {0: 0.0, 1.0e-05: -0.002452, 3.0e-05: -0.003658, 0.0001: -0.000248}
