@@ -55,7 +55,7 @@ def test_the_cheetahs_velocities_count_once_and_its_methods_meet_there(published
         assert tasks.count("cheetah-velocity") == 1
         assert "rl2-adapter" not in ranking.entrants
     found = [narrow.entrants[name].difference.value for name in ("rl2-adapter", "rl2")]
-    assert found == pytest.approx([0.37, 0.30], abs=0.005)
+    assert found == pytest.approx([0.33, 0.35], abs=0.005)
 
 
 def test_ppo_rows_meet_their_baseline_though_sacs_ran_on_other_tasks(published):

@@ -36,8 +36,8 @@
   - {test: 'cheetah-direction, source return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 1172.0, low: 1071.0, high: 1273.0, p: 3.424e-06}
   - {test: 'cheetah-velocity, source return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 149.7, low: 125.0, high: 174.5, p: 4.665e-05}
   - {test: 'cheetah-velocity, source return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 141.4, low: 120.0, high: 162.8, p: 3.269e-05}
-  - {test: 'velocity-adapter, source return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 143.2, low: 91.67, high: 194.7, p: 0.001018}
-  - {test: 'velocity-adapter, source return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 145.1, low: 103.5, high: 186.6, p: 0.0004122}
+  - {test: 'velocity-adapter, source return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 147.2, low: 106.9, high: 187.6, p: 0.0003271}
+  - {test: 'velocity-adapter, source return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 133.1, low: 78.83, high: 187.3, p: 0.001573}
   - {test: 'velocity-schedules, source return of rl2 minus velocity-adapter ppo', outcome: holds, seeds: 5, difference: 99.35, low: 43.57, high: 155.1, p: 0.005523}
   - {test: 'velocity-schedules, source return of rl2-stacked minus velocity-adapter ppo', outcome: holds, seeds: 5, difference: 110.4, low: 44.54, high: 176.3, p: 0.007001}
 
@@ -69,15 +69,15 @@
     expect: higher
     margin: 35
   verdict: undecided
-  evidence: 'Of 8 tests, 3 for, 5 open. cheetah-velocity, shifted return of rl2 minus ppo: +259.3 (-127.0 to 645.6). Deciding all would take about 32 seeds.'
+  evidence: 'Of 8 tests, 4 for, 4 open. cheetah-velocity, shifted return of rl2 minus ppo: +259.3 (-127.0 to 645.6). Deciding all would take about 32 seeds.'
   seeds_needed: 32
   figures:
   - {test: 'cheetah-direction, shifted return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 339.4, low: 161.7, high: 517.2, p: 0.004411}
   - {test: 'cheetah-direction, shifted return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 355.5, low: 221.2, high: 489.7, p: 0.001232}
   - {test: 'cheetah-velocity, shifted return of rl2 minus ppo', outcome: undecided, seeds: 5, difference: 259.3, low: -127.0, high: 645.6, p: 0.1935}
   - {test: 'cheetah-velocity, shifted return of rl2-stacked minus ppo', outcome: undecided, seeds: 5, difference: 234.7, low: -29.27, high: 498.7, p: 0.07571}
-  - {test: 'velocity-adapter, shifted return of rl2 minus ppo', outcome: undecided, seeds: 5, difference: 212.4, low: -36.68, high: 461.4, p: 0.08751}
-  - {test: 'velocity-adapter, shifted return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 214.5, low: 2.494, high: 426.5, p: 0.04795}
+  - {test: 'velocity-adapter, shifted return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 244.5, low: 109.5, high: 379.5, p: 0.005179}
+  - {test: 'velocity-adapter, shifted return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 203.4, low: 46.38, high: 360.5, p: 0.01889}
   - {test: 'velocity-schedules, shifted return of rl2 minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: -23.51, low: -216.7, high: 169.7, p: 1.0}
   - {test: 'velocity-schedules, shifted return of rl2-stacked minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: 46.27, low: -135.6, high: 228.2, p: 1.0}
 
@@ -133,7 +133,7 @@
   - {test: 'walker-params, source return of rl2-stacked minus rl2', outcome: holds, seeds: 5, difference: -62.2, low: -135.1, high: 10.69, p: 0.08629}
 
 - suite: metarl
-  claim: Stacked cells adapt better to goals that change
+  claim: Stacked cells adapt better to goals that change (as plain RNNs)
   contrasts:
   - rows:
     - experiment: velocity-schedules
@@ -248,8 +248,8 @@
     expect: higher
     margin: 35
   verdict: undecided
-  evidence: 'velocity-adapter, shifted return of rl2-adapter minus rl2: +48.7 (-19.4 to 116.9). velocity-adapter, shifted return of rl2-adapter minus rl2-stacked: +46.6 (-78.7 to 171.9). Deciding all would take about 31 seeds.'
-  seeds_needed: 31
+  evidence: 'velocity-adapter, shifted return of rl2-adapter minus rl2: -12.5 (-68.4 to 43.4). velocity-adapter, shifted return of rl2-adapter minus rl2-stacked: +28.6 (-29.9 to 87.1). Deciding all would take about 225 seeds.'
+  seeds_needed: 225
   figures:
-  - {test: 'velocity-adapter, shifted return of rl2-adapter minus rl2', outcome: undecided, seeds: 5, difference: 48.74, low: -19.43, high: 116.9, p: 0.1336}
-  - {test: 'velocity-adapter, shifted return of rl2-adapter minus rl2-stacked', outcome: undecided, seeds: 5, difference: 46.6, low: -78.74, high: 171.9, p: 0.5272}
+  - {test: 'velocity-adapter, shifted return of rl2-adapter minus rl2', outcome: undecided, seeds: 31, difference: -12.49, low: -68.42, high: 43.44, p: 1.0}
+  - {test: 'velocity-adapter, shifted return of rl2-adapter minus rl2-stacked', outcome: undecided, seeds: 31, difference: 28.57, low: -29.94, high: 87.07, p: 0.5168}
