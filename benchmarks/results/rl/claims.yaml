@@ -89,10 +89,10 @@
     expect: higher
     margin: 25
   verdict: holds
-  evidence: 'cartpole-distractors, all aer of adapter distractors=100 minus cgate: +160.1 (74.4 to 245.8).'
+  evidence: 'cartpole-distractors, all aer of adapter distractors=100 minus cgate: +152.2 (58.6 to 245.8).'
   seeds_needed: null
   figures:
-  - {test: 'cartpole-distractors, all aer of adapter distractors=100 minus cgate', outcome: holds, seeds: 5, difference: 160.1, low: 74.41, high: 245.8, p: 0.006571}
+  - {test: 'cartpole-distractors, all aer of adapter distractors=100 minus cgate', outcome: holds, seeds: 5, difference: 152.2, low: 58.6, high: 245.8, p: 0.009461}
 
 - suite: rl
   claim: The adapter resists distractors better than concatenation
@@ -101,11 +101,11 @@
     against: {method: concat}
     expect: higher
     margin: 25
-  verdict: undecided
-  evidence: 'cartpole-distractors, all aer of adapter distractors=100 minus concat: +47.2 (-10.2 to 104.7). Deciding all would take about 10 seeds.'
-  seeds_needed: 10
+  verdict: holds
+  evidence: 'cartpole-distractors, all aer of adapter distractors=100 minus concat: +66.4 (7.2 to 125.6).'
+  seeds_needed: null
   figures:
-  - {test: 'cartpole-distractors, all aer of adapter distractors=100 minus concat', outcome: undecided, seeds: 5, difference: 47.24, low: -10.23, high: 104.7, p: 0.08458}
+  - {test: 'cartpole-distractors, all aer of adapter distractors=100 minus concat', outcome: holds, seeds: 10, difference: 66.38, low: 7.207, high: 125.6, p: 0.03183}
 
 - suite: rl
   claim: The adapter leads on Ant, and cGate and FLAP fail on ode-2d
