@@ -6,7 +6,7 @@ import transformers
 from torch import nn
 
 from checkpoints import real_steps
-from nlp_ttt import onednn
+from nlp_ttt import heads, onednn
 from nlp_ttt.adaptation.adapters import LowRankAdapter
 from nlp_ttt.adaptation.lowrank import has_low_rank_steps
 from nlp_ttt.methods.ttt import TTT
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason
 def everywhere(monkeypatch):
     """Every linear layer uses oneDNN, whatever its size and the processor."""
     monkeypatch.setattr(onednn, "_FEWEST_WEIGHTS", 0)
-    monkeypatch.setattr(onednn, "is_faster", lambda: True)
+    monkeypatch.setattr(heads, "is_faster", lambda: True)
 
 
 def derivatives(linear, x, weight, bias):

@@ -16,7 +16,7 @@ from rl_adapter.methods.adapter import Adapter
 from rl_adapter.methods.plain import Concat, PPOConcat, PPOUnaware, Unaware
 from rl_adapter.sac import SACLearner
 from support import assert_close, trainer
-from transferbench.nn import stack, stacked_mlp
+from transferbench.nn import onednn, stack, stacked_mlp
 from transferbench.nn.backprop import Backprop
 
 SMALL_SAC = {"width_scale": 0.05, "batch_size": 16, "warmup_steps": 12, "envs": 2}
@@ -42,9 +42,20 @@ def gradients(*networks):
     return [parameter.grad for network in networks for parameter in network.parameters()]
 
 
+@pytest.fixture(scope="class", params=["mkl", "onednn"])
+def library(request):
+    """The products take this library, whatever their size and the processor."""
+    if request.param == "onednn" and not torch.backends.mkldnn.is_available():
+        pytest.skip("needs oneDNN")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(onednn, "_SHORTEST_SIDE", 0)
+        patch.setattr(onednn, "is_faster", lambda: request.param == "onednn")
+        yield
+
+
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.lists(st.integers(1, 5), min_size=2, max_size=4), st.integers(1, 3))
-def test_backprop_matches_autograd_at_any_sizes_and_as_batches_change(sizes, members):
+def test_backprop_matches_autograd_at_any_sizes_and_as_batches_change(library, sizes, members):
     torch.manual_seed(0)
     network = stack([stacked_mlp(*sizes, closing_relu=False) for _ in range(members)])
     backprop = Backprop(list(network))

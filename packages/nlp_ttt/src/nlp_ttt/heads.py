@@ -14,6 +14,7 @@ from nlp_ttt.pretrained import Pretrained
 from nlp_ttt.problems import Problem, Questions
 from nlp_ttt.tokens import IGNORED, Masked
 from transferbench import UsageError
+from transferbench.nn.onednn import is_faster
 
 NO_MLM_HEAD = (
     "the model has no masked-language-modelling head, and this method needs one. Name the "
@@ -48,7 +49,7 @@ class TwoHeads(nn.Module):
             self.language, _ = _load(transformers.AutoModelForMaskedLM, mlm_source)
             setattr(self.language, self.language.base_model_prefix, self.encoder)
             self.language.tie_weights()
-        if onednn.is_faster():
+        if is_faster():
             onednn.convert(self)
 
     @property

@@ -1,8 +1,4 @@
-"""Linear layers that multiply in fp32 with oneDNN, on the processors where that is faster.
-
-Torch gives fp32 products to Intel's MKL, which leaves AVX-512 unused on AMD's processors. oneDNN
-ships with torch too and does use it, which doubles the speed of a transformer's linear layers.
-"""
+"""Linear layers that multiply in fp32 with oneDNN. `transferbench.nn.onednn` says why."""
 
 from typing import Any
 
@@ -10,16 +6,12 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from transferbench.nn import onednn
+
 # For a smaller matrix, the cost of calling oneDNN from Python outweighs its gain.
 _FEWEST_WEIGHTS = 256 * 256
 # oneDNN repacks both factors of a weight's gradient, which fewer rows than this do not repay.
 _FEWEST_ROWS = 64
-
-
-def is_faster() -> bool:
-    cpu = torch.cpu.get_capabilities()
-    is_amd = "AMD" in cpu.get("cpu_name", "")
-    return is_amd and cpu.get("avx512_f", False) and torch.backends.mkldnn.is_available()
 
 
 class _Product(torch.autograd.Function):
@@ -29,9 +21,7 @@ class _Product(torch.autograd.Function):
     def forward(context: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         needs_rows, needs_weight, _ = context.needs_input_grad
         context.save_for_backward(rows if needs_weight else None, weight if needs_rows else None)
-        # oneDNN takes a plain or a transposed matrix, and is very slow on any other layout.
-        packed = weight if weight.T.is_contiguous() else weight.contiguous()
-        return torch.ops.mkldnn._linear_pointwise(rows, packed, bias, "none", [], "")
+        return onednn.linear(rows, weight, bias)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, distributed, nn
 
+from transferbench.nn import onednn
 from transferbench.nn.stacked import Head, StackedLinear
 from transferbench.training.trainer import Trainer
 
@@ -49,7 +50,7 @@ class Backprop:
                 row = x.reshape(len(x), 1, -1)
                 torch.baddbmm(bias, row, weight, out=y.view(bias.shape))
             else:
-                torch.baddbmm(bias.mT, weight.mT, x, out=y)
+                onednn.bmm(weight.mT, x, bias=bias.mT, out=y)
             x = y
             if y is not self._activations[-1]:
                 y.relu_()
@@ -60,7 +61,7 @@ class Backprop:
         # `contiguous` would leave any stride on an axis of length 1, and an odd one is slow.
         gradient = gradient.clone(memory_format=torch.contiguous_format)
         for index, (weight, bias) in reversed(list(enumerate(self._layers))):
-            torch.bmm(self._activations[index], gradient.mT, out=_gradient_of(weight))
+            onednn.bmm(self._activations[index], gradient.mT, out=_gradient_of(weight))
             torch.sum(gradient, dim=2, out=_gradient_of(bias).squeeze(1))
             if index:
                 gradient = self._back_through(index, gradient)
@@ -74,8 +75,11 @@ class Backprop:
     def _back_through(self, index: int, gradient: Tensor) -> Tensor:
         """W ∂L/∂y where x's ReLU was on. It overwrites x, which is no longer needed."""
         (weight, _), x = self._layers[index], self._activations[index]
-        product = torch.mul if weight.shape[2] == 1 else torch.bmm  # `bmm` is slow at that size.
-        product(weight, gradient, out=self._scratch.resize_(x.shape))
+        self._scratch.resize_(x.shape)
+        if weight.shape[2] == 1:  # `bmm` is slow at that size.
+            torch.mul(weight, gradient, out=self._scratch)
+        else:
+            onednn.bmm(weight, gradient, out=self._scratch)
         return _relu_backward(self._scratch, x, 0, grad_input=x)
 
 
