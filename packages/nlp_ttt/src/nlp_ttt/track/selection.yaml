@@ -271,3 +271,19 @@ methods:
       chosen: 3.0e-05
       ceiling: 0
       gains: {0: 0.0, 1.0e-05: -0.002452, 3.0e-05: -0.003658, 0.0001: -0.000248}
+  pool-tuned:
+    gsm8k:
+      setting: step_size
+      chosen: 0.0003
+      ceiling: 0.0003
+      gains: {0: 0.0, 3.0e-05: 0.382879, 0.0001: 0.507845, 0.0003: 0.545907}
+    pubmedqa:
+      setting: step_size
+      chosen: 0.0003
+      ceiling: 0.0001
+      gains: {0: 0.0, 3.0e-05: 0.042231, 0.0001: 0.052959, 0.0003: 0.042553}
+    letters:
+      setting: step_size
+      chosen: 0.0003
+      ceiling: 0.0003
+      gains: {0: 0.0, 3.0e-05: 0.226296, 0.0001: 0.342324, 0.0003: 0.445606}
