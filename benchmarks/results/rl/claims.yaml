@@ -166,16 +166,19 @@
   claim: Under tuned PPO, the adapter leads on Ant
   contrasts:
   - rows: {experiment: ant, preset: robots-v1, method: ppo-adapter, split: shifted, metric: aer}
-    against:
-      method: [ppo, ppo-concat]
+    against: {method: ppo}
+    expect: higher
+    margin: 250
+  - rows: {experiment: ant, method: ppo-adapter, split: shifted, metric: aer}
+    against: {method: ppo-concat}
     expect: higher
     margin: 250
   verdict: undecided
-  evidence: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo: +1466.4 (562.3 to 2370.5). ant (robots-v1), shifted aer of ppo-adapter minus ppo-concat: +552.2 (-511.7 to 1616.1). Deciding all would take about 17 seeds.'
-  seeds_needed: 17
+  evidence: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo: +1466.4 (748.2 to 2184.5). ant, shifted aer of ppo-adapter minus ppo-concat: no rows.'
+  seeds_needed: null
   figures:
-  - {test: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo', outcome: holds, seeds: 5, difference: 1466.0, low: 562.3, high: 2370.0, p: 0.00955}
-  - {test: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo-concat', outcome: undecided, seeds: 5, difference: 552.2, low: -511.7, high: 1616.0, p: 0.2877}
+  - {test: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo', outcome: holds, seeds: 5, difference: 1466.0, low: 748.2, high: 2184.0, p: 0.004775}
+  - {test: 'ant, shifted aer of ppo-adapter minus ppo-concat', outcome: not tested}
 
 - suite: rl
   claim: Under tuned PPO, memory beats domain randomisation when Ant's density is hidden (not the paper's)
