@@ -174,11 +174,11 @@
     expect: higher
     margin: 250
   verdict: undecided
-  evidence: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo: +1466.4 (748.2 to 2184.5). ant, shifted aer of ppo-adapter minus ppo-concat: no rows.'
-  seeds_needed: null
+  evidence: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo: +1466.4 (562.3 to 2370.5). ant, shifted aer of ppo-adapter minus ppo-concat: +85.4 (-426.3 to 597.2). Deciding all would take about 167 seeds.'
+  seeds_needed: 167
   figures:
-  - {test: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo', outcome: holds, seeds: 5, difference: 1466.0, low: 748.2, high: 2184.0, p: 0.004775}
-  - {test: 'ant, shifted aer of ppo-adapter minus ppo-concat', outcome: not tested}
+  - {test: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo', outcome: holds, seeds: 5, difference: 1466.0, low: 562.3, high: 2370.0, p: 0.00955}
+  - {test: 'ant, shifted aer of ppo-adapter minus ppo-concat', outcome: undecided, seeds: 12, difference: 85.43, low: -426.3, high: 597.2, p: 1.0}
 
 - suite: rl
   claim: Under tuned PPO, memory beats domain randomisation when Ant's density is hidden (not the paper's)
