@@ -174,11 +174,11 @@
     expect: higher
     margin: 250
   verdict: undecided
-  evidence: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo: +1466.4 (562.3 to 2370.5). ant, shifted aer of ppo-adapter minus ppo-concat: +85.4 (-426.3 to 597.2). Deciding all would take about 167 seeds.'
-  seeds_needed: 167
+  evidence: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo: +1466.4 (562.3 to 2370.5). ant, shifted aer of ppo-adapter minus ppo-concat: -25.2 (-413.3 to 362.9). Deciding all would take about 55 seeds.'
+  seeds_needed: 55
   figures:
   - {test: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo', outcome: holds, seeds: 5, difference: 1466.0, low: 562.3, high: 2370.0, p: 0.00955}
-  - {test: 'ant, shifted aer of ppo-adapter minus ppo-concat', outcome: undecided, seeds: 12, difference: 85.43, low: -426.3, high: 597.2, p: 1.0}
+  - {test: 'ant, shifted aer of ppo-adapter minus ppo-concat', outcome: undecided, seeds: 17, difference: -25.19, low: -413.3, high: 362.9, p: 1.0}
 
 - suite: rl
   claim: Under tuned PPO, memory beats domain randomisation when Ant's density is hidden (not the paper's)
