@@ -68,7 +68,7 @@ def test_ppo_rows_meet_their_baseline_though_sacs_ran_on_other_tasks(published):
 
 def test_the_schedules_meet_the_ppo_of_another_experiment_on_their_task(published):
     difference = gains(published, "velocity-schedules")["rl2"].difference.value
-    assert 700 * difference == pytest.approx(-482 + 451, abs=1)
+    assert 700 * difference == pytest.approx(-488 + 451, abs=1)
     (judged,) = (j for j in published.claims if "randomisation after the shift" in j.claim.claim)
     assert judged.verdict == "undecided"
 

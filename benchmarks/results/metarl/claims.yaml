@@ -38,8 +38,8 @@
   - {test: 'cheetah-velocity, source return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 141.4, low: 120.0, high: 162.8, p: 3.269e-05}
   - {test: 'velocity-adapter, source return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 147.2, low: 106.9, high: 187.6, p: 0.0003271}
   - {test: 'velocity-adapter, source return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 133.1, low: 78.83, high: 187.3, p: 0.001573}
-  - {test: 'velocity-schedules, source return of rl2 minus velocity-adapter ppo', outcome: holds, seeds: 5, difference: 93.4, low: 46.48, high: 140.3, p: 0.003576}
-  - {test: 'velocity-schedules, source return of rl2-stacked minus velocity-adapter ppo', outcome: holds, seeds: 5, difference: 96.48, low: 37.67, high: 155.3, p: 0.007606}
+  - {test: 'velocity-schedules, source return of rl2 minus velocity-adapter ppo', outcome: holds, seeds: 5, difference: 93.29, low: 48.87, high: 137.7, p: 0.002898}
+  - {test: 'velocity-schedules, source return of rl2-stacked minus velocity-adapter ppo', outcome: holds, seeds: 5, difference: 97.83, low: 43.27, high: 152.4, p: 0.00538}
 
 - suite: metarl
   claim: When the goal is hidden, every recurrent policy beats domain randomisation after the shift
@@ -69,8 +69,8 @@
     expect: higher
     margin: 35
   verdict: undecided
-  evidence: 'Of 8 tests, 4 for, 4 open. cheetah-velocity, shifted return of rl2 minus ppo: +259.3 (-127.0 to 645.6). Deciding all would take about 50 seeds.'
-  seeds_needed: 50
+  evidence: 'Of 8 tests, 4 for, 4 open. cheetah-velocity, shifted return of rl2 minus ppo: +259.3 (-127.0 to 645.6). Deciding all would take about 71 seeds.'
+  seeds_needed: 71
   figures:
   - {test: 'cheetah-direction, shifted return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 339.4, low: 161.7, high: 517.2, p: 0.004411}
   - {test: 'cheetah-direction, shifted return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 355.5, low: 221.2, high: 489.7, p: 0.001232}
@@ -78,8 +78,8 @@
   - {test: 'cheetah-velocity, shifted return of rl2-stacked minus ppo', outcome: undecided, seeds: 5, difference: 234.7, low: -29.27, high: 498.7, p: 0.07571}
   - {test: 'velocity-adapter, shifted return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 244.5, low: 109.5, high: 379.5, p: 0.005179}
   - {test: 'velocity-adapter, shifted return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 203.4, low: 46.38, high: 360.5, p: 0.01889}
-  - {test: 'velocity-schedules, shifted return of rl2 minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: -31.12, low: -175.6, high: 113.4, p: 1.0}
-  - {test: 'velocity-schedules, shifted return of rl2-stacked minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: 6.973, low: -135.0, high: 149.0, p: 1.0}
+  - {test: 'velocity-schedules, shifted return of rl2 minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: -37.36, low: -165.9, high: 91.22, p: 1.0}
+  - {test: 'velocity-schedules, shifted return of rl2-stacked minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: 12.45, low: -125.3, high: 150.2, p: 1.0}
 
 - suite: metarl
   claim: Memory beats tuned domain randomisation when Walker's body is hidden
@@ -126,9 +126,9 @@
   seeds_needed: null
   figures:
   - {test: 'cheetah-direction, source return of rl2-stacked minus rl2', outcome: holds, seeds: 5, difference: -24.29, low: -112.2, high: 63.58, p: 1.0}
-  - {test: 'direction-schedules, source return of rl2-stacked minus rl2', outcome: holds, seeds: 38, difference: -74.31, low: -107.5, high: -41.08, p: 1.816e-06}
+  - {test: 'direction-schedules, source return of rl2-stacked minus rl2', outcome: holds, seeds: 50, difference: -80.07, low: -108.4, high: -51.79, p: 2.459e-09}
   - {test: 'cheetah-velocity, source return of rl2-stacked minus rl2', outcome: holds, seeds: 5, difference: -8.285, low: -27.66, high: 11.09, p: 0.64}
-  - {test: 'velocity-schedules, source return of rl2-stacked minus rl2', outcome: holds, seeds: 38, difference: 3.08, low: -15.59, high: 21.75, p: 1.0}
+  - {test: 'velocity-schedules, source return of rl2-stacked minus rl2', outcome: holds, seeds: 50, difference: 4.541, low: -12.15, high: 21.23, p: 1.0}
   - {test: 'hopper-params, source return of rl2-stacked minus rl2', outcome: holds, seeds: 5, difference: -40.97, low: -97.29, high: 15.35, p: 0.1455}
   - {test: 'walker-params, source return of rl2-stacked minus rl2', outcome: holds, seeds: 5, difference: -62.2, low: -135.1, high: 10.69, p: 0.08629}
 
@@ -149,10 +149,10 @@
     margin: 0.175
     average: true
   verdict: does not hold
-  evidence: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2 over 5 splits: -0.071 (-0.144 to 0.002).'
+  evidence: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2 over 5 splits: -0.081 (-0.148 to -0.013).'
   seeds_needed: null
   figures:
-  - {test: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2 over 5 splits', outcome: does not hold, seeds: 38, difference: -0.07105, low: -0.144, high: 0.001917, p: 0.05601}
+  - {test: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2 over 5 splits', outcome: does not hold, seeds: 50, difference: -0.08066, low: -0.1483, high: -0.01308, p: 0.02032}
 
 - suite: metarl
   claim: Stacked cells adapt better than an ordinary cell with as few parameters
@@ -171,10 +171,10 @@
     margin: 0.175
     average: true
   verdict: undecided
-  evidence: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2-matched over 5 splits: -0.058 (-0.210 to 0.095). Deciding all would take about 64 seeds.'
-  seeds_needed: 64
+  evidence: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2-matched over 5 splits: -0.064 (-0.213 to 0.084). Deciding all would take about 68 seeds.'
+  seeds_needed: 68
   figures:
-  - {test: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2-matched over 5 splits', outcome: undecided, seeds: 22, difference: -0.05782, low: -0.2101, high: 0.09451, p: 0.7399}
+  - {test: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2-matched over 5 splits', outcome: undecided, seeds: 22, difference: -0.06444, low: -0.2127, high: 0.08385, p: 0.6123}
 
 - suite: metarl
   claim: The ordinary plain RNN flips over more often
@@ -193,10 +193,10 @@
     margin: 0.05
     average: true
   verdict: undecided
-  evidence: 'velocity-schedules and direction-schedules, mean falls of rl2 minus rl2-stacked over 5 splits: +0.094 (-0.016 to 0.204). Deciding all would take about 101 seeds.'
-  seeds_needed: 101
+  evidence: 'velocity-schedules and direction-schedules, mean falls of rl2 minus rl2-stacked over 5 splits: +0.081 (-0.008 to 0.170). Deciding all would take about 121 seeds.'
+  seeds_needed: 121
   figures:
-  - {test: 'velocity-schedules and direction-schedules, mean falls of rl2 minus rl2-stacked over 5 splits', outcome: undecided, seeds: 38, difference: 0.09434, low: -0.0158, high: 0.2045, p: 0.09097}
+  - {test: 'velocity-schedules and direction-schedules, mean falls of rl2 minus rl2-stacked over 5 splits', outcome: undecided, seeds: 50, difference: 0.0808, low: -0.008294, high: 0.1699, p: 0.07449}
 
 - suite: metarl
   claim: With sparse rewards, a trial's second episode beats its first
