@@ -287,3 +287,39 @@ methods:
       chosen: 0.0003
       ceiling: 0.0003
       gains: {0: 0.0, 3.0e-05: 0.226296, 0.0001: 0.342324, 0.0003: 0.445606}
+  mlm-vector:
+    imdb:
+      setting: scale
+      chosen: 1
+      ceiling: 0
+      gains: {0: 0.0, 0.25: 0.0, 0.5: -0.012, 1: -0.02}
+    clothing:
+      setting: scale
+      chosen: 1
+      ceiling: 0.25
+      gains: {0: 0.0, 0.25: 0.012, 0.5: 0.012, 1: 0.004}
+    imdb-skewed:
+      setting: scale
+      chosen: 1
+      ceiling: 0
+      gains: {0: 0.0, 0.25: 0.0, 0.5: 0.0, 1: 0.0}
+    misspelt:
+      setting: scale
+      chosen: 1
+      ceiling: 1
+      gains: {0: 0.0, 0.25: 0.004, 0.5: 0.008, 1: 0.02}
+    lowercased:
+      setting: scale
+      chosen: 0.25
+      ceiling: 1
+      gains: {0: 0.0, 0.25: 0.082872, 0.5: 0.198126, 1: 0.304411}
+    crossner:
+      setting: scale
+      chosen: 1
+      ceiling: 0.5
+      gains: {0: 0.0, 0.25: -0.000597, 0.5: 0.002786, 1: -0.001791}
+    reddit:
+      setting: scale
+      chosen: 1
+      ceiling: 0
+      gains: {0: 0.0, 0.25: -0.009427, 0.5: -0.014989, 1: -0.005984}
