@@ -110,6 +110,13 @@ def test_no_step_gives_the_unadapted_predictions(tuner, method):
         assert row["prediction"] == pytest.approx(row["unadapted_prediction"], abs=1e-5)
 
 
+@pytest.mark.parametrize("arrival", [1, 4])
+def test_a_step_size_of_zero_declines_and_takes_no_gradient(tuner, arrival, monkeypatch):
+    monkeypatch.setattr(TTT, "test_losses", None)
+    _, scores = finished_stream(TTT(step_sizes=(0,), arrival=arrival), tuner)
+    assert scores["shifted"]["adapted_share"] == 0
+
+
 @pytest.mark.parametrize("retrieval", ["none", "bm25", "embedding", "random"])
 def test_test_labels_order_and_batching_change_no_prediction(task, retrieval, monkeypatch):
     def predictions(version):
@@ -220,7 +227,7 @@ def test_bf16_moves_predictions_as_fp32_does_down_to_the_smallest_step(task, met
 
 def test_rounding_to_bf16_is_never_counted_as_a_gain(task):
     tuner = train(FineTune(diagnosed=0), task, 1, precision="bf16")[0]
-    rows, _ = adapt(TTT(step_sizes=(0,), maskings=1), tuner)
+    rows, _ = adapt(TTT(test_steps=0, step_sizes=(1e-5,), maskings=1), tuner)
     after, before = ([row[key] for row in rows] for key in ("prediction", "unadapted_prediction"))
     assert after == pytest.approx(before, abs=1e-5)
     assert before[:14] != pytest.approx(tuner.predictions["source"], abs=1e-5)

@@ -16,6 +16,7 @@ from transferbench.interfaces import Scores, Stateful
 class Adapted(Learner):
     def __init__(self, trained: Evaluator) -> None:
         self.trained, self.data = trained, trained.task.data
+        self._unadapted_answers: dict[str, list[Answer]] = {}
 
     @abstractmethod
     def chosen_answers(self) -> dict[str, list[Answer]]:
@@ -46,14 +47,21 @@ class Adapted(Learner):
     def _diagnostics(self) -> Scores:
         return self.diagnose()
 
+    def unadapted_answers(self, split: str) -> list[Answer]:
+        """In fp32, as the adapted ones are, so that no rounding counts as a gain."""
+        if split not in self._unadapted_answers:
+            trained = self.trained
+            model = trained.frozen if trained.task.seeds_are_orders else trained.model.in_fp32()
+            self._unadapted_answers[split] = model.answers(trained.inputs[split])
+        return self._unadapted_answers[split]
+
     @cached_property
     def unadapted(self) -> dict[str, list[Any]]:
-        """Predictions in fp32, as the adapted ones are, so that no rounding counts as a gain."""
-        trained = self.trained
-        if not trained.model.rounds:
-            return trained.predictions
-        model = trained.model.in_fp32()
-        return {name: model.predict(trained.inputs[name]) for name in self.data.scored}
+        """Their predictions. A run in fp32 already has them, from its last evaluation."""
+        if not self.trained.model.rounds:
+            return self.trained.predictions
+        answers = {name: self.unadapted_answers(name) for name in self.data.scored}
+        return column(answers, "prediction")
 
     def diagnose(self) -> Scores:
         found, after = self.trained.diagnostics(0), self._column("prediction")

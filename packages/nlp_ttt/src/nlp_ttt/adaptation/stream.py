@@ -108,25 +108,28 @@ class Stream(Adapted):
         return Update(steps=len(unit.examples), updates=0)
 
     def _answer_unit(self, unit: Unit, choices: list[Choice]) -> list[list[Answer]]:
-        """For each choice. Where seeds are only orders, they share what no order changes."""
+        """For each choice. A step size of 0 declines to adapt, so the adapter never sees it."""
+        stepping = [choice for choice in choices if choice.step_size]
+        stepped = iter(self._answers_after_steps(unit, stepping) if stepping else ())
+        return [
+            next(stepped)
+            if choice.step_size
+            else [self.unadapted_answers(name)[index] for name, index in unit.examples]
+            for choice in choices
+        ]
+
+    def _answers_after_steps(self, unit: Unit, choices: list[Choice]) -> list[list[Answer]]:
+        """Where seeds are only orders, they share what no order changes."""
         adapter, trained = self.adapter, self.trained
         inputs = [trained.inputs[name][index] for name, index in unit.examples]
-        shares = trained.task.seeds_are_orders
-        if shares and not any(choice.step_size for choice in choices):
-            return [[self._frozen_answers[name][i] for name, i in unit.examples]] * len(choices)
         if not isinstance(adapter, LowRankAdapter):
             return [adapter.answer(inputs, choice) for choice in choices]
         compute = partial(adapter.answers, inputs, choices)
-        if not shares:
+        if not trained.task.seeds_are_orders:
             return compute()
         purpose = f"{purpose_of(self.method)} {choices} {trained.model.rounds}"
         kept = trained.frozen.once(purpose, inputs, compute)
         return [list(starmap(Answer, answers)) for answers in kept]
-
-    @cached_property
-    def _frozen_answers(self) -> dict[str, list[Answer]]:
-        trained = self.trained
-        return {name: trained.frozen.answers(trained.inputs[name]) for name in self.data.scored}
 
     def _validation_score(self, tried: int) -> float:
         value = self._score("validation", self._answers("validation", tried))
