@@ -1,14 +1,19 @@
 """Who is set against whom, and on which tasks."""
 
+from dataclasses import replace
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 from matplotlib.text import Text
 
-from rows import Runs, compared
+from rows import REGISTRY, Runs, compared, results_of
 from transferbench import UsageError
+from transferbench.compare.comparison import Comparison
 from transferbench.compare.figures import gain_against_cost, overview, profiles
+from transferbench.compare.inputs import Inputs
 from transferbench.compare.tables import pairs
+from transferbench.report.labels import placed
 
 BASELINE, BETTER = Runs("descent", [8, 8.1, 7.9]), Runs("crawl", [5, 5.2, 4.8])
 
@@ -87,6 +92,18 @@ def test_a_legend_of_many_long_names_fits_its_figure(length):
     box = figure.legends[0].get_window_extent()
     assert 0 <= box.x0 < box.x1 <= figure.bbox.x1
     assert figure.axes[0].bbox.height / figure.dpi > 1.5
+
+
+@pytest.mark.parametrize(("device", "ratio"), [("cpu", 5 / 7), ("cuda", None), (None, 5 / 7)])
+def test_seconds_on_a_gpu_are_never_set_against_seconds_on_a_cpu(device, ratio):
+    def on(kind, runs):
+        identity = kind and SimpleNamespace(device=kind)
+        results = placed(results_of([runs]), REGISTRY)
+        return [replace(result, identity=identity) for result in results]
+
+    comparison = Comparison(Inputs([*on("cpu", BASELINE), *on(device, BETTER)]), REGISTRY)
+    contest = comparison.rankings[0].challengers["crawl"]
+    assert contest.relative_cost("train_seconds") == pytest.approx(ratio)
 
 
 def test_points_that_coincide_get_labels_that_do_not():

@@ -142,6 +142,12 @@ class Contender:
         """It adapted to no example, so its score is no evidence that adapting is harmless."""
         return self.final("adapted_share") == 0
 
+    @property
+    def device(self) -> str:
+        """Its kind, such as `cpu`. Empty for rows that came without their identities."""
+        identity = self.series.results[0].identity
+        return identity.device if identity else ""
+
     def cost(self, metric: str) -> float | None:
         """Nothing, unless every seed recorded it."""
         is_whole = len(self.series.finals((metric, "all"))) == len(self.series.done)

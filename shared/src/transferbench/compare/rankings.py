@@ -63,8 +63,14 @@ class Contest:
         return "off" if is_off and finding.verdict == "equivalent" else finding.verdict
 
     def relative_cost(self, metric: str) -> float | None:
-        """The geometric mean, over the tasks, of its cost over the baseline's."""
+        """The geometric mean, over the tasks, of its cost over the baseline's.
+
+        Nothing, if the two ran on different kinds of device, since the ratio would be the devices'.
+        """
         sides = self.contenders, self.baselines
+        devices = ({ours.device, theirs.device} for ours, theirs in zip(*sides, strict=True))
+        if any(len(kinds - {""}) > 1 for kinds in devices):
+            return None
         costs = np.array([[contender.cost(metric) or 0 for contender in side] for side in sides])
         return float(np.exp(np.log(costs[0] / costs[1]).mean())) if np.all(costs > 0) else None
 
