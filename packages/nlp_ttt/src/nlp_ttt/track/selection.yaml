@@ -323,3 +323,75 @@ methods:
       chosen: 1
       ceiling: 0
       gains: {0: 0.0, 0.25: -0.009427, 0.5: -0.014989, 1: -0.005984}
+  tent:
+    imdb:
+      setting: step_sizes
+      chosen: 0
+      ceiling: 0.0001
+      gains: {0: 0.0, 0.0001: 0.008, 0.0003: 0.004, 0.001: -0.008}
+    clothing:
+      setting: step_sizes
+      chosen: 0
+      ceiling: 0
+      gains: {0: 0.0, 0.0001: 0.0, 0.0003: 0.0, 0.001: -0.036}
+    imdb-skewed:
+      setting: step_sizes
+      chosen: 0
+      ceiling: 0.001
+      gains: {0: 0.0, 0.0001: 0.0, 0.0003: 0.0, 0.001: 0.02}
+    misspelt:
+      setting: step_sizes
+      chosen: 0.0001
+      ceiling: 0
+      gains: {0: 0.0, 0.0001: -0.004, 0.0003: 0.0, 0.001: -0.004}
+    lowercased:
+      setting: step_sizes
+      chosen: 0.0001
+      ceiling: 0
+      gains: {0: 0.0, 0.0001: -0.006451, 0.0003: -0.02361, 0.001: -0.099648}
+    crossner:
+      setting: step_sizes
+      chosen: 0
+      ceiling: 0.001
+      gains: {0: 0.0, 0.0001: 0.00029, 0.0003: -0.000573, 0.001: 0.008366}
+    reddit:
+      setting: step_sizes
+      chosen: 0
+      ceiling: 0
+      gains: {0: 0.0, 0.0001: 0.0, 0.0003: 0.0, 0.001: -0.003462}
+  sar:
+    imdb:
+      setting: step_sizes
+      chosen: 0.01
+      ceiling: 0
+      gains: {0: 0.0, 0.001: 0.0, 0.01: -0.004, 0.1: -0.032}
+    clothing:
+      setting: step_sizes
+      chosen: 0
+      ceiling: 0.1
+      gains: {0: 0.0, 0.001: 0.0, 0.01: 0.0, 0.1: 0.008}
+    imdb-skewed:
+      setting: step_sizes
+      chosen: 0.01
+      ceiling: 0.1
+      gains: {0: 0.0, 0.001: 0.0, 0.01: 0.0, 0.1: 0.008}
+    misspelt:
+      setting: step_sizes
+      chosen: 0
+      ceiling: 0
+      gains: {0: 0.0, 0.001: 0.0, 0.01: 0.0, 0.1: 0.0}
+    lowercased:
+      setting: step_sizes
+      chosen: 0
+      ceiling: 0.01
+      gains: {0: 0.0, 0.001: 0.0, 0.01: 0.000448, 0.1: -0.013292}
+    crossner:
+      setting: step_sizes
+      chosen: 0
+      ceiling: 0.01
+      gains: {0: 0.0, 0.001: 0.0, 0.01: 0.001153, 0.1: 0.001153}
+    reddit:
+      setting: step_sizes
+      chosen: 0
+      ceiling: 0.1
+      gains: {0: 0.0, 0.001: -0.001333, 0.01: 0.002196, 0.1: 0.002358}
