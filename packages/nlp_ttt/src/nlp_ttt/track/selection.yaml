@@ -395,3 +395,19 @@ methods:
       chosen: 0
       ceiling: 0.1
       gains: {0: 0.0, 0.001: -0.001333, 0.01: 0.002196, 0.1: 0.002358}
+  ttt-nn:
+    gsm8k:
+      setting: step_size
+      chosen: 3.0e-05
+      ceiling: 0.0001
+      gains: {0: 0.0, 1.0e-05: 0.034759, 3.0e-05: 0.077301, 0.0001: 0.110137}
+    pubmedqa:
+      setting: step_size
+      chosen: 0.0001
+      ceiling: 3.0e-05
+      gains: {0: 0.0, 1.0e-05: 0.002036, 3.0e-05: 0.002536, 0.0001: -0.014446}
+    letters:
+      setting: step_size
+      chosen: 0.0001
+      ceiling: 0.0001
+      gains: {0: 0.0, 1.0e-05: 0.019855, 3.0e-05: 0.038799, 0.0001: 0.0476}
