@@ -114,17 +114,18 @@
   claim: Alignment makes test-time training help on some shift (the hypothesis that the thesis never ran)
   contrasts:
   - rows:
-      experiment: [stsb-news-grid, stsb-captions-grid, sst2-imdb-grid, conll-wnut-grid, amazon-grid, pos-grid]
+    - experiment: [stsb-news-grid, stsb-captions-grid, sst2-imdb-grid, conll-wnut-grid, amazon-grid, pos-grid]
       method: aligned-ttt
       split: shifted
       metric: gain
+    - {experiment: sst2-imdb-grid, method: aligned-ttt, variant: alignment_weight=0.0203, split: shifted, metric: gain}
     against: 0
     expect: higher
     margin: 0.01
     at_least: 1
   verdict: undecided
-  evidence: 'Of 6 tests, 6 open. stsb-news-grid, shifted gain of aligned-ttt: -0.008 (-0.134 to 0.117). Deciding all would take about 58 seeds.'
-  seeds_needed: 58
+  evidence: 'Of 7 tests, 6 open, 1 not run. stsb-news-grid, shifted gain of aligned-ttt: -0.008 (-0.134 to 0.117).'
+  seeds_needed: null
   figures:
   - {test: 'stsb-news-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: -0.008085, low: -0.1335, high: 0.1173, p: 1.0}
   - {test: 'stsb-captions-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.007784, low: -0.02845, high: 0.04401, p: 0.8657}
@@ -132,6 +133,20 @@
   - {test: 'conll-wnut-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.003761, low: -0.01884, high: 0.02637, p: 1.0}
   - {test: 'amazon-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.0211, low: -0.2597, high: 0.3019, p: 1.0}
   - {test: 'pos-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.004525, low: -0.009796, high: 0.01885, p: 0.4508}
+  - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: not tested}
+
+- suite: nlp
+  claim: With λ tuned, alignment and its step beat plain fine-tuning on IMDb (the control for the claim above)
+  contrasts:
+  - rows: {experiment: sst2-imdb-grid, method: aligned-ttt, variant: alignment_weight=0.0203, split: shifted, metric: accuracy}
+    against: {method: finetune, variant: ''}
+    expect: higher
+    margin: 0.01
+  verdict: not tested
+  evidence: 'sst2-imdb-grid, shifted accuracy of aligned-ttt alignment_weight=0.0203 minus finetune : no rows.'
+  seeds_needed: null
+  figures:
+  - {test: 'sst2-imdb-grid, shifted accuracy of aligned-ttt alignment_weight=0.0203 minus finetune ', outcome: not tested}
 
 - suite: nlp
   claim: One recipe gains two points, or 5% of the bits, on three models, and nowhere loses half a point (this project's aim)
