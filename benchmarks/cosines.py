@@ -6,7 +6,6 @@ Draws one point for each test-time method on each shifted split, from the runs u
 from the published rows, and prints the rank correlation between the two.
 """
 
-import base64
 import sys
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,7 @@ _POINT = [*_SHIFT, "method", "config_id"]
 # `cosine` is of the MLM loss over all weights, which is the step of these methods' plain variants.
 # It stands in where a run has no `step_cosine`.
 _MLM_METHODS = ("ttt", "joint-ttt", "aligned-ttt", "meta-ttt")
-_METRICS = ["step_cosine", "cosine", "gain", "bits_per_byte"]
+_METRICS = ["step_cosine", "cosine", "gain", "bits_per_byte", "adapted_share"]
 _FEWEST_SHIFTS = 5
 _RESAMPLES = 1000
 
@@ -37,6 +36,7 @@ def points(rows: pandas.DataFrame) -> pandas.DataFrame:
     keys = [*_POINT, "variant", "seed"]
     last = rows.fillna({"variant": ""}).sort_values("step").groupby([*keys, "metric"]).value.last()
     runs = last.unstack().reindex(columns=_METRICS).reset_index()
+    runs = runs[runs.adapted_share != 0]  # A run that took no step gains 0 whatever its cosine.
     steps_on_mlm = runs.method.isin(_MLM_METHODS) & (runs.variant == "")
     runs["cosine"] = runs.step_cosine.fillna(runs.cosine.where(steps_on_mlm))
     runs["gain"] *= 100 / (runs.bits_per_byte + runs.gain).fillna(1)
@@ -69,8 +69,10 @@ def figure(found: pandas.DataFrame, title: str) -> Picture:
         for place, (method, part) in enumerate(found.groupby("method")):
             marker = "os^Dv"[place % 5]
             axes.scatter(part.cosine, part.gain, 22, colour(place), marker=marker, label=method)
+        axes.set_yscale("symlog", linthresh=1)
+        axes.yaxis.set_major_formatter("{x:g}")
         axes.set_xlabel("cosine between the self-supervised and the task gradients")
-        axes.set_ylabel("gain, in points or % of bits")
+        axes.set_ylabel("gain, in points or % of bits\n(logarithmic beyond ±1)")
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return pictures[0]
 
@@ -80,7 +82,7 @@ def main(out: Path, *folders: Path) -> None:
         raise UsageError(f"the first argument is the figure to write, as FIGURE.svg, not {out}.")
     found = points(pandas.concat(map(read_results, folders or [PUBLISHED])))
     print(summary := correlation(found))
-    write_text(out, base64.b64decode(figure(found, summary).address.partition(",")[2]).decode())
+    write_text(out, figure(found, summary).svg)
 
 
 if __name__ == "__main__":
