@@ -62,12 +62,12 @@
     expect: not higher
     margin: 0.01
   verdict: undecided
-  evidence: 'Of 6 tests, 5 open, 1 for. stsb-news-grid, shifted gain of ttt: -0.009 (-0.090 to 0.072). Deciding all would take about 9 seeds.'
+  evidence: 'Of 6 tests, 4 open, 2 for. stsb-news-grid, shifted gain of ttt: -0.009 (-0.090 to 0.072). Deciding all would take about 9 seeds.'
   seeds_needed: 9
   figures:
   - {test: 'stsb-news-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: -0.00888, low: -0.09016, high: 0.0724, p: 1.0}
   - {test: 'stsb-captions-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: -0.003803, low: -0.0262, high: 0.01859, p: 1.0}
-  - {test: 'sst2-imdb-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: 0.0006667, low: -0.01748, high: 0.01881, p: 1.0}
+  - {test: 'sst2-imdb-grid, shifted gain of ttt', outcome: holds, seeds: 10, difference: -0.0057, low: -0.01424, high: 0.002841, p: 0.3085}
   - {test: 'conll-wnut-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: 0.0008938, low: -0.01502, high: 0.01681, p: 1.0}
   - {test: 'amazon-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: -0.002126, low: -0.01446, high: 0.0102, p: 1.0}
   - {test: 'pos-grid, shifted gain of ttt', outcome: holds, seeds: 3, difference: -4.229e-05, low: -0.003362, high: 0.003277, p: 1.0}
@@ -105,7 +105,7 @@
   figures:
   - {test: 'stsb-news-grid, source pearson of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.005461, low: -0.1434, high: 0.1325, p: 1.0}
   - {test: 'stsb-captions-grid, source pearson of aligned minus finetune', outcome: holds, seeds: 3, difference: 0.006341, low: -0.008857, high: 0.02154, p: 0.2713}
-  - {test: 'sst2-imdb-grid, source accuracy of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.002676, low: -0.0318, high: 0.02645, p: 1.0}
+  - {test: 'sst2-imdb-grid, source accuracy of aligned minus finetune', outcome: undecided, seeds: 3, difference: 0.003326, low: -0.06321, high: 0.06986, p: 1.0}
   - {test: 'pos-grid, source accuracy of aligned minus finetune', outcome: holds, seeds: 3, difference: -0.006024, low: -0.009384, high: -0.002665, p: 0.01568}
   - {test: 'conll-wnut-grid, source f1 of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.01439, low: -0.03639, high: 0.007605, p: 0.1149}
   - {test: 'amazon-grid, source mean_recall of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.02735, low: -0.4791, high: 0.4244, p: 1.0}
@@ -124,16 +124,16 @@
     margin: 0.01
     at_least: 1
   verdict: undecided
-  evidence: 'Of 7 tests, 6 open, 1 not run. stsb-news-grid, shifted gain of aligned-ttt: -0.008 (-0.134 to 0.117).'
-  seeds_needed: null
+  evidence: 'Of 7 tests, 7 open. stsb-news-grid, shifted gain of aligned-ttt: -0.008 (-0.144 to 0.128). Deciding all would take about 60 seeds.'
+  seeds_needed: 60
   figures:
-  - {test: 'stsb-news-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: -0.008085, low: -0.1335, high: 0.1173, p: 1.0}
-  - {test: 'stsb-captions-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.007784, low: -0.02845, high: 0.04401, p: 0.8657}
-  - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.03367, low: -0.06852, high: 0.1358, p: 0.4182}
-  - {test: 'conll-wnut-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.003761, low: -0.01884, high: 0.02637, p: 1.0}
-  - {test: 'amazon-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.0211, low: -0.2597, high: 0.3019, p: 1.0}
-  - {test: 'pos-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.004525, low: -0.009796, high: 0.01885, p: 0.4508}
-  - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: not tested}
+  - {test: 'stsb-news-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: -0.008085, low: -0.1437, high: 0.1275, p: 1.0}
+  - {test: 'stsb-captions-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.007784, low: -0.03139, high: 0.04695, p: 1.0}
+  - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.03367, low: -0.0768, high: 0.1441, p: 0.4879}
+  - {test: 'conll-wnut-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.003761, low: -0.02068, high: 0.0282, p: 1.0}
+  - {test: 'amazon-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.0211, low: -0.2825, high: 0.3247, p: 1.0}
+  - {test: 'pos-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.004525, low: -0.01096, high: 0.02001, p: 0.5259}
+  - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: undecided, seeds: 7, difference: -0.008429, low: -0.03368, high: 0.01682, p: 1.0}
 
 - suite: nlp
   claim: With λ tuned, alignment and its step beat plain fine-tuning on IMDb (the control for the claim above)
@@ -142,11 +142,11 @@
     against: {method: finetune, variant: ''}
     expect: higher
     margin: 0.01
-  verdict: not tested
-  evidence: 'sst2-imdb-grid, shifted accuracy of aligned-ttt alignment_weight=0.0203 minus finetune : no rows.'
+  verdict: does not hold
+  evidence: 'sst2-imdb-grid, shifted accuracy of aligned-ttt alignment_weight=0.0203 minus finetune: -0.011 (-0.024 to 0.003).'
   seeds_needed: null
   figures:
-  - {test: 'sst2-imdb-grid, shifted accuracy of aligned-ttt alignment_weight=0.0203 minus finetune ', outcome: not tested}
+  - {test: 'sst2-imdb-grid, shifted accuracy of aligned-ttt alignment_weight=0.0203 minus finetune', outcome: does not hold, seeds: 7, difference: -0.01077, low: -0.02421, high: 0.002662, p: 0.1095}
 
 - suite: nlp
   claim: One recipe gains two points, or 5% of the bits, on three models, and nowhere loses half a point (this project's aim)

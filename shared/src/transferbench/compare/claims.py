@@ -46,7 +46,8 @@ class Term(NamedTuple):
         if isinstance(self.against, float):
             other = f"{self.against:g}"
         else:
-            other = " ".join(v for name, v in asdict(self.against).items() if v != labels[name])
+            changed = (v for name, v in asdict(self.against).items() if v != labels[name])
+            other = " ".join(changed).strip()
         name = f"{rows.method} {rows.variant}".strip()
         minus = "" if self.against == 0 else f" minus {other or 'the default variant'}"
         return f"{rows.metric} of {name}{minus}"
