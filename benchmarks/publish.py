@@ -13,7 +13,8 @@ between one of these and `<!-- end -->`:
     <!-- leaderboard TRACK -->
 
 `EXPERIMENT/PATTERN` takes the variants that match a shell pattern, and `EXPERIMENT/` the default.
-`@STEPS` chooses among the budgets at which an experiment has rows.
+`@STEPS` chooses among the budgets at which an experiment has rows. A method that reports none of
+the metrics gets no row.
 """
 
 import re
@@ -142,6 +143,8 @@ def _results(comparison: Comparison, preset: str, names: str, *asked: str) -> st
         (section,) = (section for section in sections if section.config["experiment"] == name)
         for series in section.series:
             if slash and not fnmatchcase(series.config["variant"], pattern):
+                continue
+            if series.done and not any(map(series.finals, columns)):
                 continue
             row: list[Cell] = [name, series.name, series.seeds, *map(series.cell, columns)]
             rows.append(row[len(experiments) == 1 :])

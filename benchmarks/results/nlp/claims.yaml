@@ -16,7 +16,7 @@
   evidence: 'stsb-news, shifted pearson of finetune minus source: -0.288 (-0.489 to -0.087). stsb-news-grid, shifted pearson of finetune minus source: -0.404 (-0.505 to -0.304).'
   seeds_needed: null
   figures:
-  - {test: 'stsb-news, shifted pearson of finetune minus source', outcome: holds, seeds: 3, difference: -0.288, low: -0.489, high: -0.08706, p: 0.02481}
+  - {test: 'stsb-news, shifted pearson of finetune minus source', outcome: holds, seeds: 3, difference: -0.2881, low: -0.4889, high: -0.08739, p: 0.02474}
   - {test: 'stsb-news-grid, shifted pearson of finetune minus source', outcome: holds, seeds: 3, difference: -0.4045, low: -0.5046, high: -0.3044, p: 0.003172}
 
 - suite: nlp
@@ -44,11 +44,11 @@
     expect: lower
     margin: 0.05
   verdict: undecided
-  evidence: 'stsb-news, shifted cosine of finetune: -0.028 (-0.155 to 0.100). sst2-imdb, shifted cosine of finetune: -0.097 (-0.277 to 0.084). Deciding all would take about 19 seeds.'
+  evidence: 'stsb-news, shifted cosine of finetune: -0.028 (-0.155 to 0.100). sst2-imdb, shifted cosine of finetune: -0.098 (-0.247 to 0.051). Deciding all would take about 19 seeds.'
   seeds_needed: 19
   figures:
   - {test: 'stsb-news, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.02752, low: -0.155, high: 0.09999, p: 0.6248}
-  - {test: 'sst2-imdb, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.09662, low: -0.2771, high: 0.08385, p: 0.1598}
+  - {test: 'sst2-imdb, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.09819, low: -0.247, high: 0.0506, p: 0.1096}
 
 - suite: nlp
   claim: Test-time training does not help an ordinary fine-tuned model (the small BERT)
