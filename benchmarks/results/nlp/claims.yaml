@@ -119,13 +119,14 @@
       split: shifted
       metric: gain
     - {experiment: sst2-imdb-grid, method: aligned-ttt, variant: alignment_weight=0.0203, split: shifted, metric: gain}
+    - {experiment: stsb-captions-grid, method: aligned-ttt, variant: alignment_weight=0.125, split: shifted, metric: gain}
     against: 0
     expect: higher
     margin: 0.01
     at_least: 1
   verdict: undecided
-  evidence: 'Of 7 tests, 7 open. stsb-news-grid, shifted gain of aligned-ttt: -0.008 (-0.144 to 0.128). Deciding all would take about 60 seeds.'
-  seeds_needed: 60
+  evidence: 'Of 8 tests, 7 open, 1 not run. stsb-news-grid, shifted gain of aligned-ttt: -0.008 (-0.144 to 0.128).'
+  seeds_needed: null
   figures:
   - {test: 'stsb-news-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: -0.008085, low: -0.1437, high: 0.1275, p: 1.0}
   - {test: 'stsb-captions-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.007784, low: -0.03139, high: 0.04695, p: 1.0}
@@ -134,6 +135,7 @@
   - {test: 'amazon-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.0211, low: -0.2825, high: 0.3247, p: 1.0}
   - {test: 'pos-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.004525, low: -0.01096, high: 0.02001, p: 0.5259}
   - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: undecided, seeds: 7, difference: -0.008429, low: -0.03368, high: 0.01682, p: 1.0}
+  - {test: 'stsb-captions-grid, shifted gain of aligned-ttt alignment_weight=0.125', outcome: not tested}
 
 - suite: nlp
   claim: With λ tuned, alignment and its step beat plain fine-tuning on IMDb (the control for the claim above)
