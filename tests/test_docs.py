@@ -44,7 +44,7 @@ def gains(published, experiment):
 
 def test_pairing_takes_the_spread_between_models_out_of_ttts_gain(published):
     low, high = gains(published, "stsb-news-grid")["ttt"].difference.interval()[1:]
-    assert (high - low) / 2 == pytest.approx(0.032, abs=0.001)  # Either method alone has over 0.07.
+    assert (high - low) / 2 == pytest.approx(0.005, abs=0.001)  # Either method alone has over 0.02.
 
 
 def test_the_cheetahs_velocities_count_once_and_its_methods_meet_there(published):

@@ -13,11 +13,11 @@
     expect: lower
     margin: 0.01
   verdict: holds
-  evidence: 'stsb-news, shifted pearson of finetune minus source: -0.288 (-0.489 to -0.087). stsb-news-grid, shifted pearson of finetune minus source: -0.404 (-0.505 to -0.304).'
+  evidence: 'stsb-news, shifted pearson of finetune minus source: -0.288 (-0.489 to -0.087). stsb-news-grid, shifted pearson of finetune minus source: -0.408 (-0.430 to -0.386).'
   seeds_needed: null
   figures:
   - {test: 'stsb-news, shifted pearson of finetune minus source', outcome: holds, seeds: 3, difference: -0.2881, low: -0.4889, high: -0.08739, p: 0.02474}
-  - {test: 'stsb-news-grid, shifted pearson of finetune minus source', outcome: holds, seeds: 3, difference: -0.4045, low: -0.5046, high: -0.3044, p: 0.003172}
+  - {test: 'stsb-news-grid, shifted pearson of finetune minus source', outcome: holds, seeds: 10, difference: -0.408, low: -0.4299, high: -0.3861, p: 5.157e-12}
 
 - suite: nlp
   claim: A Decision Adapter in the head helps on a held-out source (a crossover, not the thesis's)
@@ -61,15 +61,15 @@
     against: 0
     expect: not higher
     margin: 0.01
-  verdict: undecided
-  evidence: 'Of 6 tests, 4 open, 2 for. stsb-news-grid, shifted gain of ttt: -0.009 (-0.090 to 0.072). Deciding all would take about 9 seeds.'
-  seeds_needed: 9
+  verdict: holds
+  evidence: 'Of 6 tests, 6 for. stsb-news-grid, shifted gain of ttt: -0.004 (-0.012 to 0.004).'
+  seeds_needed: null
   figures:
-  - {test: 'stsb-news-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: -0.00888, low: -0.09016, high: 0.0724, p: 1.0}
-  - {test: 'stsb-captions-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: -0.003803, low: -0.0262, high: 0.01859, p: 1.0}
+  - {test: 'stsb-news-grid, shifted gain of ttt', outcome: holds, seeds: 10, difference: -0.004015, low: -0.0119, high: 0.003867, p: 0.7243}
+  - {test: 'stsb-captions-grid, shifted gain of ttt', outcome: holds, seeds: 10, difference: -0.001023, low: -0.004346, high: 0.0023, p: 1.0}
   - {test: 'sst2-imdb-grid, shifted gain of ttt', outcome: holds, seeds: 10, difference: -0.0057, low: -0.01424, high: 0.002841, p: 0.3085}
-  - {test: 'conll-wnut-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: 0.0008938, low: -0.01502, high: 0.01681, p: 1.0}
-  - {test: 'amazon-grid, shifted gain of ttt', outcome: undecided, seeds: 3, difference: -0.002126, low: -0.01446, high: 0.0102, p: 1.0}
+  - {test: 'conll-wnut-grid, shifted gain of ttt', outcome: holds, seeds: 10, difference: 0.0002521, low: -0.001912, high: 0.002416, p: 1.0}
+  - {test: 'amazon-grid, shifted gain of ttt', outcome: holds, seeds: 10, difference: -0.002912, low: -0.006875, high: 0.00105, p: 0.2125}
   - {test: 'pos-grid, shifted gain of ttt', outcome: holds, seeds: 3, difference: -4.229e-05, low: -0.003362, high: 0.003277, p: 1.0}
 
 - suite: nlp
@@ -100,15 +100,15 @@
     expect: not lower
     margin: 0.01
   verdict: undecided
-  evidence: 'Of 6 tests, 4 open, 2 for. stsb-news-grid, source pearson of aligned minus finetune: -0.005 (-0.143 to 0.132). Deciding all would take about 199 seeds.'
-  seeds_needed: 199
+  evidence: 'Of 6 tests, 5 open, 1 for. stsb-news-grid, source pearson of aligned minus finetune: +0.002 (-0.125 to 0.128). Deciding all would take about 155 seeds.'
+  seeds_needed: 155
   figures:
-  - {test: 'stsb-news-grid, source pearson of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.005461, low: -0.1434, high: 0.1325, p: 1.0}
-  - {test: 'stsb-captions-grid, source pearson of aligned minus finetune', outcome: holds, seeds: 3, difference: 0.006341, low: -0.008857, high: 0.02154, p: 0.2713}
+  - {test: 'stsb-news-grid, source pearson of aligned minus finetune', outcome: undecided, seeds: 3, difference: 0.001606, low: -0.125, high: 0.1282, p: 1.0}
+  - {test: 'stsb-captions-grid, source pearson of aligned minus finetune', outcome: undecided, seeds: 3, difference: 0.006341, low: -0.01522, high: 0.0279, p: 0.5425}
   - {test: 'sst2-imdb-grid, source accuracy of aligned minus finetune', outcome: undecided, seeds: 3, difference: 0.003326, low: -0.06321, high: 0.06986, p: 1.0}
   - {test: 'pos-grid, source accuracy of aligned minus finetune', outcome: holds, seeds: 3, difference: -0.006024, low: -0.009384, high: -0.002665, p: 0.01568}
-  - {test: 'conll-wnut-grid, source f1 of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.01439, low: -0.03639, high: 0.007605, p: 0.1149}
-  - {test: 'amazon-grid, source mean_recall of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.02735, low: -0.4791, high: 0.4244, p: 1.0}
+  - {test: 'conll-wnut-grid, source f1 of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.01617, low: -0.04561, high: 0.01327, p: 0.1635}
+  - {test: 'amazon-grid, source mean_recall of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.01592, low: -0.4854, high: 0.4536, p: 1.0}
 
 - suite: nlp
   claim: Alignment makes test-time training help on some shift (the hypothesis that the thesis never ran)
@@ -125,17 +125,17 @@
     margin: 0.01
     at_least: 1
   verdict: undecided
-  evidence: 'Of 8 tests, 7 open, 1 not run. stsb-news-grid, shifted gain of aligned-ttt: -0.008 (-0.144 to 0.128).'
-  seeds_needed: null
+  evidence: 'Of 8 tests, 8 open. stsb-news-grid, shifted gain of aligned-ttt: -0.008 (-0.153 to 0.137). Deciding all would take about 96 seeds.'
+  seeds_needed: 96
   figures:
-  - {test: 'stsb-news-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: -0.008085, low: -0.1437, high: 0.1275, p: 1.0}
-  - {test: 'stsb-captions-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.007784, low: -0.03139, high: 0.04695, p: 1.0}
-  - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.03367, low: -0.0768, high: 0.1441, p: 0.4879}
-  - {test: 'conll-wnut-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.003761, low: -0.02068, high: 0.0282, p: 1.0}
-  - {test: 'amazon-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.0211, low: -0.2825, high: 0.3247, p: 1.0}
-  - {test: 'pos-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.004525, low: -0.01096, high: 0.02001, p: 0.5259}
-  - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: undecided, seeds: 7, difference: -0.008429, low: -0.03368, high: 0.01682, p: 1.0}
-  - {test: 'stsb-captions-grid, shifted gain of aligned-ttt alignment_weight=0.125', outcome: not tested}
+  - {test: 'stsb-news-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: -0.008085, low: -0.1531, high: 0.137, p: 1.0}
+  - {test: 'stsb-captions-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.007784, low: -0.03412, high: 0.04969, p: 1.0}
+  - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.03367, low: -0.08451, high: 0.1518, p: 0.5577}
+  - {test: 'conll-wnut-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.003761, low: -0.02238, high: 0.0299, p: 1.0}
+  - {test: 'amazon-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.0211, low: -0.3037, high: 0.3459, p: 1.0}
+  - {test: 'pos-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.004525, low: -0.01204, high: 0.02109, p: 0.601}
+  - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: undecided, seeds: 7, difference: -0.008429, low: -0.03442, high: 0.01756, p: 1.0}
+  - {test: 'stsb-captions-grid, shifted gain of aligned-ttt alignment_weight=0.125', outcome: undecided, seeds: 10, difference: -0.01483, low: -0.08936, high: 0.05969, p: 1.0}
 
 - suite: nlp
   claim: With λ tuned, alignment and its step beat plain fine-tuning on IMDb (the control for the claim above)
