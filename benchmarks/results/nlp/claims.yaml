@@ -120,13 +120,14 @@
       metric: gain
     - {experiment: sst2-imdb-grid, method: aligned-ttt, variant: alignment_weight=0.0203, split: shifted, metric: gain}
     - {experiment: stsb-captions-grid, method: aligned-ttt, variant: alignment_weight=0.125, split: shifted, metric: gain}
+    - {experiment: stsb-news-grid, method: aligned-ttt, variant: alignment_weight=0.0203, split: shifted, metric: gain}
     against: 0
     expect: higher
     margin: 0.01
     at_least: 1
   verdict: undecided
-  evidence: 'Of 8 tests, 8 open. stsb-news-grid, shifted gain of aligned-ttt: -0.008 (-0.153 to 0.137). Deciding all would take about 96 seeds.'
-  seeds_needed: 96
+  evidence: 'Of 9 tests, 8 open, 1 not run. stsb-news-grid, shifted gain of aligned-ttt: -0.008 (-0.153 to 0.137).'
+  seeds_needed: null
   figures:
   - {test: 'stsb-news-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: -0.008085, low: -0.1531, high: 0.137, p: 1.0}
   - {test: 'stsb-captions-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.007784, low: -0.03412, high: 0.04969, p: 1.0}
@@ -136,6 +137,7 @@
   - {test: 'pos-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.004525, low: -0.01204, high: 0.02109, p: 0.601}
   - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: undecided, seeds: 7, difference: -0.008429, low: -0.03442, high: 0.01756, p: 1.0}
   - {test: 'stsb-captions-grid, shifted gain of aligned-ttt alignment_weight=0.125', outcome: undecided, seeds: 10, difference: -0.01483, low: -0.08936, high: 0.05969, p: 1.0}
+  - {test: 'stsb-news-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: not tested}
 
 - suite: nlp
   claim: With λ tuned, alignment and its step beat plain fine-tuning on IMDb (the control for the claim above)
