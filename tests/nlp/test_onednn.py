@@ -87,3 +87,15 @@ def test_converted_layers_still_take_low_rank_steps(everywhere, task):
     assert has_low_rank_steps(model.network)
     (fast,) = LowRankAdapter(method, model, []).logits(groups, [0.05])
     assert_close(fast, [real_steps(method, model, [g], 0.05).logits(g)[0] for g in groups])
+
+
+def test_a_low_rank_step_forms_no_weights_gradient_and_leaves_them_trainable(
+    everywhere, task, monkeypatch
+):
+    formed = []
+    monkeypatch.setattr(onednn, "_weight_gradient", lambda *factors: formed.append(factors))
+    method = TTT(maskings=2)
+    tuner = method.learner(task, trainer(), 1)
+    LowRankAdapter(method, tuner.model, []).logits([tuner.inputs["shifted"][:1]], [0.05])
+    assert not formed
+    assert all(weight.requires_grad for weight in tuner.model.network.parameters())

@@ -95,7 +95,7 @@ class PerExample:
     """The network as `examples` copies, which own equally many consecutive rows of each batch."""
 
     def __init__(self, network: TwoHeads, examples: int, norms_only: bool = False) -> None:
-        self._examples = examples
+        self._network, self._examples = network, examples
         self._words, self._decoder = network.encoder.get_input_embeddings(), network.decoder
         tied = self._decoder and self._decoder.weight is self._words.weight and not norms_only
         self._layers = [*network.shared_layers(norms_only), *([self._decoder] if tied else [])]
@@ -130,11 +130,17 @@ class PerExample:
         """The gradient of each copy's loss. Call it within `stepped`."""
         uses: list[tuple[nn.Module, Tensor, Tensor]] = []
 
-        def record(layer: nn.Module, arguments: tuple[Tensor], output: Tensor) -> None:
-            if output.requires_grad:
+        def record(layer: nn.Module, arguments: tuple[Tensor], output: Tensor) -> Tensor:
+            if torch.is_grad_enabled():
+                if not output.requires_grad:
+                    # The graph starts here. A model may write to the copy, but not to a leaf.
+                    output = output.requires_grad_().clone()
                 uses.append((layer, arguments[0], output))
+            return output
 
         with ExitStack() as hooks, torch.enable_grad():
+            if not differentiable:
+                hooks.enter_context(_frozen(self._network))
             for layer in self._layers:
                 hooks.enter_context(layer.register_forward_hook(record))
             total, outputs = losses().sum(), [output for *_, output in uses]
@@ -197,6 +203,23 @@ class PerExample:
                 overlaps = x @ moves.mT
                 empty = overlaps.new_zeros(*x.shape[:2], len(self._words.weight))
                 yield empty.scatter_add_(2, ids.unsqueeze(1).expand_as(overlaps), overlaps)
+
+
+@contextmanager
+def _frozen(network: nn.Module) -> Iterator[None]:
+    """Within this, no weight takes a gradient.
+
+    `onednn.Linear` cannot see which gradients were asked for. For a weight that takes one, it
+    would form the very matrix that this module avoids, which adds half to the cost of a step.
+    """
+    weights = [weight for weight in network.parameters() if weight.requires_grad]
+    try:
+        for weight in weights:
+            weight.requires_grad_(False)
+        yield
+    finally:
+        for weight in weights:
+            weight.requires_grad_(True)
 
 
 def _factors(layer: nn.Module, inputs: Tensor, gradients: Tensor) -> Factors:
