@@ -111,13 +111,9 @@
   - {test: 'amazon-grid, source mean_recall of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.01592, low: -0.4854, high: 0.4536, p: 1.0}
 
 - suite: nlp
-  claim: Alignment makes test-time training help on some shift (the hypothesis that the thesis never ran)
+  claim: With λ tuned, alignment makes test-time training help on some shift (the hypothesis that the thesis never ran)
   contrasts:
   - rows:
-    - experiment: [stsb-news-grid, stsb-captions-grid, sst2-imdb-grid, conll-wnut-grid, amazon-grid, pos-grid]
-      method: aligned-ttt
-      split: shifted
-      metric: gain
     - {experiment: sst2-imdb-grid, method: aligned-ttt, variant: alignment_weight=0.0203, split: shifted, metric: gain}
     - {experiment: stsb-captions-grid, method: aligned-ttt, variant: alignment_weight=0.125, split: shifted, metric: gain}
     - {experiment: stsb-news-grid, method: aligned-ttt, variant: alignment_weight=0.0203, split: shifted, metric: gain}
@@ -126,17 +122,11 @@
     margin: 0.01
     at_least: 1
   verdict: undecided
-  evidence: 'Of 9 tests, 8 open, 1 not run. stsb-news-grid, shifted gain of aligned-ttt: -0.008 (-0.153 to 0.137).'
+  evidence: 'sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203: -0.008 (-0.027 to 0.010). stsb-captions-grid, shifted gain of aligned-ttt alignment_weight=0.125: -0.015 (-0.071 to 0.042). stsb-news-grid, shifted gain of aligned-ttt alignment_weight=0.0203: no rows.'
   seeds_needed: null
   figures:
-  - {test: 'stsb-news-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: -0.008085, low: -0.1531, high: 0.137, p: 1.0}
-  - {test: 'stsb-captions-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.007784, low: -0.03412, high: 0.04969, p: 1.0}
-  - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.03367, low: -0.08451, high: 0.1518, p: 0.5577}
-  - {test: 'conll-wnut-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.003761, low: -0.02238, high: 0.0299, p: 1.0}
-  - {test: 'amazon-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.0211, low: -0.3037, high: 0.3459, p: 1.0}
-  - {test: 'pos-grid, shifted gain of aligned-ttt', outcome: undecided, seeds: 3, difference: 0.004525, low: -0.01204, high: 0.02109, p: 0.601}
-  - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: undecided, seeds: 7, difference: -0.008429, low: -0.03442, high: 0.01756, p: 1.0}
-  - {test: 'stsb-captions-grid, shifted gain of aligned-ttt alignment_weight=0.125', outcome: undecided, seeds: 10, difference: -0.01483, low: -0.08936, high: 0.05969, p: 1.0}
+  - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: undecided, seeds: 7, difference: -0.008429, low: -0.02718, high: 0.01032, p: 0.461}
+  - {test: 'stsb-captions-grid, shifted gain of aligned-ttt alignment_weight=0.125', outcome: undecided, seeds: 10, difference: -0.01483, low: -0.07126, high: 0.04159, p: 0.9962}
   - {test: 'stsb-news-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: not tested}
 
 - suite: nlp
