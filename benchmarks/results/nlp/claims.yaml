@@ -117,6 +117,7 @@
     - {experiment: sst2-imdb-grid, method: aligned-ttt, variant: alignment_weight=0.0203, split: shifted, metric: gain}
     - {experiment: stsb-captions-grid, method: aligned-ttt, variant: alignment_weight=0.125, split: shifted, metric: gain}
     - {experiment: stsb-news-grid, method: aligned-ttt, variant: alignment_weight=0.0203, split: shifted, metric: gain}
+    - {experiment: pos-grid, method: aligned-ttt, variant: alignment_weight=0.0203, split: shifted, metric: gain}
     - {experiment: conll-wnut-grid, method: aligned-ttt, variant: alignment_weight=0.125, split: shifted, metric: gain}
     - {experiment: amazon-grid, method: aligned-ttt, variant: alignment_weight=0.124, split: shifted, metric: gain}
     against: 0
@@ -124,12 +125,13 @@
     margin: 0.01
     at_least: 1
   verdict: undecided
-  evidence: 'Of 5 tests, 2 open, 3 not run. sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203: -0.008 (-0.027 to 0.010).'
+  evidence: 'Of 6 tests, 2 open, 4 not run. sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203: -0.008 (-0.027 to 0.010).'
   seeds_needed: null
   figures:
   - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: undecided, seeds: 7, difference: -0.008429, low: -0.02718, high: 0.01032, p: 0.461}
   - {test: 'stsb-captions-grid, shifted gain of aligned-ttt alignment_weight=0.125', outcome: undecided, seeds: 10, difference: -0.01483, low: -0.07126, high: 0.04159, p: 0.9962}
   - {test: 'stsb-news-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: not tested}
+  - {test: 'pos-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: not tested}
   - {test: 'conll-wnut-grid, shifted gain of aligned-ttt alignment_weight=0.125', outcome: not tested}
   - {test: 'amazon-grid, shifted gain of aligned-ttt alignment_weight=0.124', outcome: not tested}
 
