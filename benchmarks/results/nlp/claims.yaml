@@ -125,12 +125,12 @@
     margin: 0.01
     at_least: 1
   verdict: undecided
-  evidence: 'Of 6 tests, 2 open, 4 not run. sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203: -0.008 (-0.027 to 0.010).'
+  evidence: 'Of 6 tests, 2 open, 1 against, 3 not run. sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203: -0.008 (-0.029 to 0.012).'
   seeds_needed: null
   figures:
-  - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: undecided, seeds: 7, difference: -0.008429, low: -0.02718, high: 0.01032, p: 0.461}
-  - {test: 'stsb-captions-grid, shifted gain of aligned-ttt alignment_weight=0.125', outcome: undecided, seeds: 10, difference: -0.01483, low: -0.07126, high: 0.04159, p: 0.9962}
-  - {test: 'stsb-news-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: not tested}
+  - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: undecided, seeds: 7, difference: -0.008429, low: -0.02919, high: 0.01234, p: 0.6915}
+  - {test: 'stsb-captions-grid, shifted gain of aligned-ttt alignment_weight=0.125', outcome: undecided, seeds: 10, difference: -0.01483, low: -0.07647, high: 0.0468, p: 1.0}
+  - {test: 'stsb-news-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: does not hold, seeds: 19, difference: -0.001595, low: -0.005388, high: 0.002198, p: 0.8452}
   - {test: 'pos-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: not tested}
   - {test: 'conll-wnut-grid, shifted gain of aligned-ttt alignment_weight=0.125', outcome: not tested}
   - {test: 'amazon-grid, shifted gain of aligned-ttt alignment_weight=0.124', outcome: not tested}
