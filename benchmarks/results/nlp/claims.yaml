@@ -125,14 +125,14 @@
     margin: 0.01
     at_least: 1
   verdict: undecided
-  evidence: 'Of 6 tests, 2 open, 1 against, 3 not run. sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203: -0.008 (-0.029 to 0.012).'
+  evidence: 'Of 6 tests, 2 open, 3 against, 1 not run. sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203: -0.008 (-0.032 to 0.015).'
   seeds_needed: null
   figures:
-  - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: undecided, seeds: 7, difference: -0.008429, low: -0.02919, high: 0.01234, p: 0.6915}
-  - {test: 'stsb-captions-grid, shifted gain of aligned-ttt alignment_weight=0.125', outcome: undecided, seeds: 10, difference: -0.01483, low: -0.07647, high: 0.0468, p: 1.0}
-  - {test: 'stsb-news-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: does not hold, seeds: 19, difference: -0.001595, low: -0.005388, high: 0.002198, p: 0.8452}
-  - {test: 'pos-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: not tested}
-  - {test: 'conll-wnut-grid, shifted gain of aligned-ttt alignment_weight=0.125', outcome: not tested}
+  - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: undecided, seeds: 7, difference: -0.008429, low: -0.03185, high: 0.01499, p: 1.0}
+  - {test: 'stsb-captions-grid, shifted gain of aligned-ttt alignment_weight=0.125', outcome: undecided, seeds: 10, difference: -0.01483, low: -0.08312, high: 0.05346, p: 1.0}
+  - {test: 'stsb-news-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: does not hold, seeds: 19, difference: -0.001595, low: -0.005732, high: 0.002542, p: 1.0}
+  - {test: 'pos-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: does not hold, seeds: 6, difference: 0.0008247, low: -0.00195, high: 0.003599, p: 1.0}
+  - {test: 'conll-wnut-grid, shifted gain of aligned-ttt alignment_weight=0.125', outcome: does not hold, seeds: 8, difference: 0.00365, low: -0.002312, high: 0.009612, p: 0.347}
   - {test: 'amazon-grid, shifted gain of aligned-ttt alignment_weight=0.124', outcome: not tested}
 
 - suite: nlp
