@@ -125,15 +125,15 @@
     margin: 0.01
     at_least: 1
   verdict: undecided
-  evidence: 'Of 6 tests, 3 open, 3 against. sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203: -0.008 (-0.033 to 0.016). Deciding all would take about 90 seeds.'
-  seeds_needed: 90
+  evidence: 'Of 6 tests, 3 open, 3 against. sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203: -0.008 (-0.033 to 0.016). Deciding all would take about 171 seeds.'
+  seeds_needed: 171
   figures:
   - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: undecided, seeds: 7, difference: -0.008429, low: -0.03283, high: 0.01597, p: 1.0}
   - {test: 'stsb-captions-grid, shifted gain of aligned-ttt alignment_weight=0.125', outcome: undecided, seeds: 10, difference: -0.01483, low: -0.08553, high: 0.05586, p: 1.0}
   - {test: 'stsb-news-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: does not hold, seeds: 19, difference: -0.001595, low: -0.005853, high: 0.002663, p: 1.0}
   - {test: 'pos-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: does not hold, seeds: 6, difference: 0.0008247, low: -0.002079, high: 0.003728, p: 1.0}
   - {test: 'conll-wnut-grid, shifted gain of aligned-ttt alignment_weight=0.125', outcome: does not hold, seeds: 8, difference: 0.00365, low: -0.002545, high: 0.009844, p: 0.4165}
-  - {test: 'amazon-grid, shifted gain of aligned-ttt alignment_weight=0.124', outcome: undecided, seeds: 24, difference: 0.01375, low: -0.00508, high: 0.03258, p: 0.277}
+  - {test: 'amazon-grid, shifted gain of aligned-ttt alignment_weight=0.124', outcome: undecided, seeds: 58, difference: 0.007391, low: -0.002472, high: 0.01725, p: 0.2709}
 
 - suite: nlp
   claim: With λ tuned, alignment and its step beat plain fine-tuning on IMDb (the control for the claim above)
