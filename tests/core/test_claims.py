@@ -88,6 +88,30 @@ def test_figures_by_hand_replace_what_was_typed(judge):
     assert entry["evidence"] == "fit (paper), shifted error of descent minus 2: +4.0 (1.5 to 6.5)."
 
 
+def test_a_second_look_widens_the_interval_and_can_cost_the_verdict(judge):
+    # The error is 1 / √3. With half of the 5% for each look, Student's t is 6.205 and not 4.303.
+    stated = contrast("descent", "higher", against=3)
+    assert judge(stated).verdict == "holds"
+    entry = judge(stated, looks=2).entry()
+    (figure,) = entry["figures"]
+    assert [figure["low"], figure["high"]] == pytest.approx([3 - 3.583, 3 + 3.583], abs=0.001)
+    assert (entry["verdict"], entry["looks"]) == ("undecided", 2)
+    assert "Corrected for 2 looks." in entry["evidence"]
+
+
+def test_the_seeds_needed_allow_for_the_look_that_they_add(judge):
+    # The lead is 1 and the spread 1, so n seeds do when t(1 - 0.025 / looks) + t(0.8) <= √n.
+    # That takes 10 seeds for one look, 13 for two and 14 for three.
+    stated = contrast("descent", "higher", against=5)
+    assert [judge(stated, looks=looks).seeds_needed for looks in (1, 2)] == [13, 14]
+
+
+@pytest.mark.parametrize("looks", [0, 1.5, True, "two", 10**400])
+def test_looks_are_a_count(judge, looks):
+    with pytest.raises(UsageError, match="claim 1: looks must be from 1 to 1,000"):
+        judge(contrast("lower", "lower"), looks=looks)
+
+
 @pytest.mark.parametrize(
     ("method", "against", "difference", "error", "verdict"),
     [

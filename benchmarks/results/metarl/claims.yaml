@@ -69,8 +69,8 @@
     expect: higher
     margin: 35
   verdict: undecided
-  evidence: 'Of 8 tests, 4 for, 4 open. cheetah-velocity, shifted return of rl2 minus ppo: +259.3 (-127.0 to 645.6). Deciding all would take about 71 seeds.'
-  seeds_needed: 71
+  evidence: 'Of 8 tests, 4 for, 4 open. cheetah-velocity, shifted return of rl2 minus ppo: +259.3 (-127.0 to 645.6). Deciding all would take about 79 seeds.'
+  seeds_needed: 79
   figures:
   - {test: 'cheetah-direction, shifted return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 339.4, low: 161.7, high: 517.2, p: 0.004411}
   - {test: 'cheetah-direction, shifted return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 355.5, low: 221.2, high: 489.7, p: 0.001232}
@@ -134,6 +134,7 @@
 
 - suite: metarl
   claim: Stacked cells adapt better to goals that change (as plain RNNs)
+  looks: 3
   contrasts:
   - rows:
     - experiment: velocity-schedules
@@ -149,10 +150,10 @@
     margin: 0.175
     average: true
   verdict: does not hold
-  evidence: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2 over 5 splits: -0.081 (-0.148 to -0.013).'
+  evidence: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2 over 5 splits: -0.081 (-0.164 to 0.003). Corrected for 3 looks.'
   seeds_needed: null
   figures:
-  - {test: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2 over 5 splits', outcome: does not hold, seeds: 50, difference: -0.08066, low: -0.1483, high: -0.01308, p: 0.02032}
+  - {test: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2 over 5 splits', outcome: does not hold, seeds: 50, difference: -0.08066, low: -0.164, high: 0.002711, p: 0.06097}
 
 - suite: metarl
   claim: Stacked cells adapt better than an ordinary cell with as few parameters
@@ -171,13 +172,14 @@
     margin: 0.175
     average: true
   verdict: undecided
-  evidence: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2-matched over 5 splits: -0.064 (-0.213 to 0.084). Deciding all would take about 68 seeds.'
-  seeds_needed: 68
+  evidence: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2-matched over 5 splits: -0.064 (-0.213 to 0.084). Deciding all would take about 79 seeds.'
+  seeds_needed: 79
   figures:
   - {test: 'velocity-schedules and direction-schedules, mean tracking_error of rl2-stacked minus rl2-matched over 5 splits', outcome: undecided, seeds: 22, difference: -0.06444, low: -0.2127, high: 0.08385, p: 0.6123}
 
 - suite: metarl
   claim: The ordinary plain RNN flips over more often
+  looks: 3
   contrasts:
   - rows:
     - experiment: velocity-schedules
@@ -193,10 +195,10 @@
     margin: 0.05
     average: true
   verdict: undecided
-  evidence: 'velocity-schedules and direction-schedules, mean falls of rl2 minus rl2-stacked over 5 splits: +0.081 (-0.008 to 0.170). Deciding all would take about 121 seeds.'
-  seeds_needed: 121
+  evidence: 'velocity-schedules and direction-schedules, mean falls of rl2 minus rl2-stacked over 5 splits: +0.081 (-0.029 to 0.191). Corrected for 3 looks. Deciding all would take about 171 seeds.'
+  seeds_needed: 171
   figures:
-  - {test: 'velocity-schedules and direction-schedules, mean falls of rl2 minus rl2-stacked over 5 splits', outcome: undecided, seeds: 50, difference: 0.0808, low: -0.008294, high: 0.1699, p: 0.07449}
+  - {test: 'velocity-schedules and direction-schedules, mean falls of rl2 minus rl2-stacked over 5 splits', outcome: undecided, seeds: 50, difference: 0.0808, low: -0.0291, high: 0.1907, p: 0.2235}
 
 - suite: metarl
   claim: With sparse rewards, a trial's second episode beats its first
@@ -241,6 +243,7 @@
 
 - suite: metarl
   claim: A Decision Adapter as the policy's head extrapolates better (a crossover, not the thesis's)
+  looks: 2
   contrasts:
   - rows: {experiment: velocity-adapter, method: rl2-adapter, split: shifted, metric: return}
     against:
@@ -248,8 +251,8 @@
     expect: higher
     margin: 35
   verdict: undecided
-  evidence: 'velocity-adapter, shifted return of rl2-adapter minus rl2: -12.5 (-68.4 to 43.4). velocity-adapter, shifted return of rl2-adapter minus rl2-stacked: +28.6 (-29.9 to 87.1). Deciding all would take about 225 seeds.'
-  seeds_needed: 225
+  evidence: 'velocity-adapter, shifted return of rl2-adapter minus rl2: -12.5 (-75.5 to 50.5). velocity-adapter, shifted return of rl2-adapter minus rl2-stacked: +28.6 (-37.3 to 94.5). Corrected for 2 looks. Deciding all would take about 287 seeds.'
+  seeds_needed: 287
   figures:
-  - {test: 'velocity-adapter, shifted return of rl2-adapter minus rl2', outcome: undecided, seeds: 31, difference: -12.49, low: -68.42, high: 43.44, p: 1.0}
-  - {test: 'velocity-adapter, shifted return of rl2-adapter minus rl2-stacked', outcome: undecided, seeds: 31, difference: 28.57, low: -29.94, high: 87.07, p: 0.5168}
+  - {test: 'velocity-adapter, shifted return of rl2-adapter minus rl2', outcome: undecided, seeds: 31, difference: -12.49, low: -75.48, high: 50.5, p: 1.0}
+  - {test: 'velocity-adapter, shifted return of rl2-adapter minus rl2-stacked', outcome: undecided, seeds: 31, difference: 28.57, low: -37.32, high: 94.45, p: 1.0}

@@ -27,8 +27,8 @@
     expect: higher
     margin: 0.01
   verdict: undecided
-  evidence: 'stsb-held-out, shifted pearson of adapter minus finetune: +0.018 (-0.090 to 0.127). Deciding all would take about 47 seeds.'
-  seeds_needed: 47
+  evidence: 'stsb-held-out, shifted pearson of adapter minus finetune: +0.018 (-0.090 to 0.127). Deciding all would take about 57 seeds.'
+  seeds_needed: 57
   figures:
   - {test: 'stsb-held-out, shifted pearson of adapter minus finetune', outcome: undecided, seeds: 3, difference: 0.01829, low: -0.09025, high: 0.1268, p: 0.5438}
 
@@ -44,14 +44,15 @@
     expect: lower
     margin: 0.05
   verdict: undecided
-  evidence: 'stsb-news, shifted cosine of finetune: -0.028 (-0.155 to 0.100). sst2-imdb, shifted cosine of finetune: -0.098 (-0.247 to 0.051). Deciding all would take about 19 seeds.'
-  seeds_needed: 19
+  evidence: 'stsb-news, shifted cosine of finetune: -0.028 (-0.155 to 0.100). sst2-imdb, shifted cosine of finetune: -0.098 (-0.247 to 0.051). Deciding all would take about 22 seeds.'
+  seeds_needed: 22
   figures:
   - {test: 'stsb-news, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.02752, low: -0.155, high: 0.09999, p: 0.6248}
   - {test: 'sst2-imdb, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.09819, low: -0.247, high: 0.0506, p: 0.1096}
 
 - suite: nlp
   claim: Test-time training does not help an ordinary fine-tuned model (the small BERT)
+  looks: 2
   contrasts:
   - rows:
       experiment: [stsb-news-grid, stsb-captions-grid, sst2-imdb-grid, conll-wnut-grid, amazon-grid, pos-grid]
@@ -62,15 +63,15 @@
     expect: not higher
     margin: 0.01
   verdict: holds
-  evidence: 'Of 6 tests, 6 for. stsb-news-grid, shifted gain of ttt: -0.004 (-0.012 to 0.004).'
+  evidence: 'Of 6 tests, 6 for. stsb-news-grid, shifted gain of ttt: -0.004 (-0.013 to 0.005). Corrected for 2 looks.'
   seeds_needed: null
   figures:
-  - {test: 'stsb-news-grid, shifted gain of ttt', outcome: holds, seeds: 10, difference: -0.004015, low: -0.0119, high: 0.003867, p: 0.7243}
-  - {test: 'stsb-captions-grid, shifted gain of ttt', outcome: holds, seeds: 10, difference: -0.001023, low: -0.004346, high: 0.0023, p: 1.0}
-  - {test: 'sst2-imdb-grid, shifted gain of ttt', outcome: holds, seeds: 10, difference: -0.0057, low: -0.01424, high: 0.002841, p: 0.3085}
-  - {test: 'conll-wnut-grid, shifted gain of ttt', outcome: holds, seeds: 10, difference: 0.0002521, low: -0.001912, high: 0.002416, p: 1.0}
-  - {test: 'amazon-grid, shifted gain of ttt', outcome: holds, seeds: 10, difference: -0.002912, low: -0.006875, high: 0.00105, p: 0.2125}
-  - {test: 'pos-grid, shifted gain of ttt', outcome: holds, seeds: 3, difference: -4.229e-05, low: -0.003362, high: 0.003277, p: 1.0}
+  - {test: 'stsb-news-grid, shifted gain of ttt', outcome: holds, seeds: 10, difference: -0.004015, low: -0.01294, high: 0.004906, p: 1.0}
+  - {test: 'stsb-captions-grid, shifted gain of ttt', outcome: holds, seeds: 10, difference: -0.001023, low: -0.004785, high: 0.002738, p: 1.0}
+  - {test: 'sst2-imdb-grid, shifted gain of ttt', outcome: holds, seeds: 10, difference: -0.0057, low: -0.01537, high: 0.003967, p: 0.6169}
+  - {test: 'conll-wnut-grid, shifted gain of ttt', outcome: holds, seeds: 10, difference: 0.0002521, low: -0.002198, high: 0.002702, p: 1.0}
+  - {test: 'amazon-grid, shifted gain of ttt', outcome: holds, seeds: 10, difference: -0.002912, low: -0.007398, high: 0.001573, p: 0.4251}
+  - {test: 'pos-grid, shifted gain of ttt', outcome: holds, seeds: 3, difference: -4.229e-05, low: -0.004752, high: 0.004667, p: 1.0}
 
 - suite: nlp
   claim: Aligned training does no harm to the task
@@ -100,8 +101,8 @@
     expect: not lower
     margin: 0.01
   verdict: undecided
-  evidence: 'Of 6 tests, 5 open, 1 for. stsb-news-grid, source pearson of aligned minus finetune: +0.002 (-0.125 to 0.128). Deciding all would take about 155 seeds.'
-  seeds_needed: 155
+  evidence: 'Of 6 tests, 5 open, 1 for. stsb-news-grid, source pearson of aligned minus finetune: +0.002 (-0.125 to 0.128). Deciding all would take about 173 seeds.'
+  seeds_needed: 173
   figures:
   - {test: 'stsb-news-grid, source pearson of aligned minus finetune', outcome: undecided, seeds: 3, difference: 0.001606, low: -0.125, high: 0.1282, p: 1.0}
   - {test: 'stsb-captions-grid, source pearson of aligned minus finetune', outcome: undecided, seeds: 3, difference: 0.006341, low: -0.01522, high: 0.0279, p: 0.5425}
@@ -125,8 +126,8 @@
     margin: 0.01
     at_least: 1
   verdict: undecided
-  evidence: 'Of 6 tests, 3 open, 3 against. sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203: -0.008 (-0.033 to 0.016). Deciding all would take about 171 seeds.'
-  seeds_needed: 171
+  evidence: 'Of 6 tests, 3 open, 3 against. sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203: -0.008 (-0.033 to 0.016). Deciding all would take about 194 seeds.'
+  seeds_needed: 194
   figures:
   - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: undecided, seeds: 7, difference: -0.008429, low: -0.03283, high: 0.01597, p: 1.0}
   - {test: 'stsb-captions-grid, shifted gain of aligned-ttt alignment_weight=0.125', outcome: undecided, seeds: 10, difference: -0.01483, low: -0.08553, high: 0.05586, p: 1.0}

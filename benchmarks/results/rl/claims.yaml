@@ -43,8 +43,8 @@
     expect: higher
     margin: 10
   verdict: undecided
-  evidence: 'ode-1d, extrapolation aer of adapter minus concat: +79.1 (8.9 to 149.3). ode-1d, extrapolation aer of adapter minus cgate: +152.4 (119.0 to 185.7). ode-1d, extrapolation aer of adapter minus flap: +68.0 (-16.0 to 152.0). Deciding all would take about 8 seeds.'
-  seeds_needed: 8
+  evidence: 'ode-1d, extrapolation aer of adapter minus concat: +79.1 (8.9 to 149.3). ode-1d, extrapolation aer of adapter minus cgate: +152.4 (119.0 to 185.7). ode-1d, extrapolation aer of adapter minus flap: +68.0 (-16.0 to 152.0). Deciding all would take about 10 seeds.'
+  seeds_needed: 10
   figures:
   - {test: 'ode-1d, extrapolation aer of adapter minus concat', outcome: holds, seeds: 5, difference: 79.12, low: 8.935, high: 149.3, p: 0.03335}
   - {test: 'ode-1d, extrapolation aer of adapter minus cgate', outcome: holds, seeds: 5, difference: 152.4, low: 119.0, high: 185.7, p: 0.0001647}
@@ -75,8 +75,8 @@
     expect: equal
     margin: 10
   verdict: undecided
-  evidence: 'ode-2d, all aer of adapter minus concat: +28.7 (-8.4 to 65.8). ode-2d, all aer of adapter minus 160: -7.7 (-34.1 to 18.8). Deciding all would take about 504 seeds.'
-  seeds_needed: 504
+  evidence: 'ode-2d, all aer of adapter minus concat: +28.7 (-8.4 to 65.8). ode-2d, all aer of adapter minus 160: -7.7 (-34.1 to 18.8). Deciding all would take about 592 seeds.'
+  seeds_needed: 592
   figures:
   - {test: 'ode-2d, all aer of adapter minus concat', outcome: undecided, seeds: 5, difference: 28.73, low: -8.35, high: 65.8, p: 0.1073}
   - {test: 'ode-2d, all aer of adapter minus 160', outcome: undecided, seeds: 5, difference: -7.671, low: -34.11, high: 18.77, p: 0.7358}
@@ -96,16 +96,17 @@
 
 - suite: rl
   claim: The adapter resists distractors better than concatenation
+  looks: 2
   contrasts:
   - rows: {experiment: cartpole-distractors, method: adapter, variant: distractors=100, split: all, metric: aer}
     against: {method: concat}
     expect: higher
     margin: 25
-  verdict: holds
-  evidence: 'cartpole-distractors, all aer of adapter distractors=100 minus concat: +66.4 (7.2 to 125.6).'
-  seeds_needed: null
+  verdict: undecided
+  evidence: 'cartpole-distractors, all aer of adapter distractors=100 minus concat: +66.4 (-3.9 to 136.6). Corrected for 2 looks. Deciding all would take about 20 seeds.'
+  seeds_needed: 20
   figures:
-  - {test: 'cartpole-distractors, all aer of adapter distractors=100 minus concat', outcome: holds, seeds: 10, difference: 66.38, low: 7.207, high: 125.6, p: 0.03183}
+  - {test: 'cartpole-distractors, all aer of adapter distractors=100 minus concat', outcome: undecided, seeds: 10, difference: 66.38, low: -3.854, high: 136.6, p: 0.06366}
 
 - suite: rl
   claim: The adapter leads on Ant, and cGate and FLAP fail on ode-2d
@@ -149,6 +150,7 @@
 
 - suite: rl
   claim: Under tuned PPO, the adapter resists distractors better than concatenation and cGate
+  looks: 2
   contrasts:
   - rows: {experiment: cartpole-distractors, method: ppo-adapter, variant: distractors=100, split: shifted, metric: aer}
     against:
@@ -156,14 +158,15 @@
     expect: higher
     margin: 25
   verdict: holds
-  evidence: 'cartpole-distractors, shifted aer of ppo-adapter distractors=100 minus ppo-concat: +143.6 (94.4 to 192.7). cartpole-distractors, shifted aer of ppo-adapter distractors=100 minus ppo-cgate: +338.4 (294.2 to 382.6).'
+  evidence: 'cartpole-distractors, shifted aer of ppo-adapter distractors=100 minus ppo-concat: +143.6 (88.1 to 199.0). cartpole-distractors, shifted aer of ppo-adapter distractors=100 minus ppo-cgate: +338.4 (288.5 to 388.3). Corrected for 2 looks.'
   seeds_needed: null
   figures:
-  - {test: 'cartpole-distractors, shifted aer of ppo-adapter distractors=100 minus ppo-concat', outcome: holds, seeds: 27, difference: 143.6, low: 94.44, high: 192.7, p: 4.461e-07}
-  - {test: 'cartpole-distractors, shifted aer of ppo-adapter distractors=100 minus ppo-cgate', outcome: holds, seeds: 27, difference: 338.4, low: 294.2, high: 382.6, p: 5.089e-16}
+  - {test: 'cartpole-distractors, shifted aer of ppo-adapter distractors=100 minus ppo-concat', outcome: holds, seeds: 27, difference: 143.6, low: 88.14, high: 199.0, p: 8.923e-07}
+  - {test: 'cartpole-distractors, shifted aer of ppo-adapter distractors=100 minus ppo-cgate', outcome: holds, seeds: 27, difference: 338.4, low: 288.5, high: 388.3, p: 1.018e-15}
 
 - suite: rl
   claim: Under tuned PPO, the adapter leads on Ant
+  looks: 2
   contrasts:
   - rows: {experiment: ant, preset: robots-v1, method: ppo-adapter, split: shifted, metric: aer}
     against: {method: ppo}
@@ -174,11 +177,11 @@
     expect: higher
     margin: 250
   verdict: undecided
-  evidence: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo: +1466.4 (562.3 to 2370.5). ant, shifted aer of ppo-adapter minus ppo-concat: -25.2 (-413.3 to 362.9). Deciding all would take about 55 seeds.'
-  seeds_needed: 55
+  evidence: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo: +1466.4 (350.4 to 2582.4). ant, shifted aer of ppo-adapter minus ppo-concat: -25.2 (-466.7 to 416.3). Corrected for 2 looks. Deciding all would take about 71 seeds.'
+  seeds_needed: 71
   figures:
-  - {test: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo', outcome: holds, seeds: 5, difference: 1466.0, low: 562.3, high: 2370.0, p: 0.00955}
-  - {test: 'ant, shifted aer of ppo-adapter minus ppo-concat', outcome: undecided, seeds: 17, difference: -25.19, low: -413.3, high: 362.9, p: 1.0}
+  - {test: 'ant (robots-v1), shifted aer of ppo-adapter minus ppo', outcome: holds, seeds: 5, difference: 1466.0, low: 350.4, high: 2582.0, p: 0.0191}
+  - {test: 'ant, shifted aer of ppo-adapter minus ppo-concat', outcome: undecided, seeds: 17, difference: -25.19, low: -466.7, high: 416.3, p: 1.0}
 
 - suite: rl
   claim: Under tuned PPO, memory beats domain randomisation when Ant's density is hidden (not the paper's)

@@ -15,6 +15,7 @@ COMPUTED_KEYS = ("verdict", "evidence", "seeds_needed", "figures")
 
 _EXPECTATIONS = ("higher", "lower", "equal", "not higher", "not lower")
 _MOST_TERMS = 1000
+_MOST_LOOKS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,12 +82,16 @@ class Contrast(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """It holds if all of its contrasts do. `stated` is its entry in the file."""
+    """It holds if all of its contrasts do. `stated` is its entry in the file.
+
+    `looks` is how often it was judged: once, and again whenever seeds were added to decide it.
+    """
 
     suite: str
     claim: str
     contrasts: list[Contrast]
     stated: dict[str, Any]
+    looks: int = 1
 
 
 def read_claims(path: Path) -> list[Claim]:
@@ -98,11 +103,14 @@ def read_claims(path: Path) -> list[Claim]:
         try:
             is_typed = isinstance(entry, dict) and "verdict" in entry and "contrasts" not in entry
             required = ("suite", "claim") if is_typed else ("suite", "claim", "contrasts")
-            _check_keys(entry, required, COMPUTED_KEYS)
+            _check_keys(entry, required, ("looks", *COMPUTED_KEYS))
+            looks = entry.get("looks", 1)
+            if type(looks) is not int or not 1 <= looks <= _MOST_LOOKS:
+                raise UsageError(f"looks must be from 1 to {_MOST_LOOKS:,}, not {looks!r}.")
             contrasts = [] if is_typed else list(map(_contrast, _listed(entry["contrasts"])))
         except UsageError as error:
             raise UsageError(f"{path}, claim {number}: {error}") from None
-        claims.append(Claim(str(entry["suite"]), str(entry["claim"]), contrasts, entry))
+        claims.append(Claim(str(entry["suite"]), str(entry["claim"]), contrasts, entry, looks))
     return claims
 
 

@@ -158,10 +158,15 @@ class Finding:
         return min(needed or self.difference.seeds, self.difference.seeds)
 
 
-def judge_together(differences: Sequence[tuple[Difference, float | None]]) -> list[Finding]:
-    """Judge each difference by its margin, so that the chance of any false verdict is 5%."""
-    comparisons = max(1, sum(difference.error is not None for difference, _ in differences))
-    return [Finding(difference, margin, comparisons) for difference, margin in differences]
+def judge_together(
+    differences: Sequence[tuple[Difference, float | None]], looks: int = 1
+) -> list[Finding]:
+    """Judge each difference by its margin, so that the chance of any false verdict is 5%.
+
+    Where seeds were added for want of a verdict, each of the `looks` was a chance of a false one.
+    """
+    tests = max(1, sum(difference.error is not None for difference, _ in differences))
+    return [Finding(difference, margin, tests * looks) for difference, margin in differences]
 
 
 def standard_error(low: float, high: float) -> float:

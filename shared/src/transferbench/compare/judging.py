@@ -66,7 +66,9 @@ class Judgement:
         if self.verdict != "undecided":
             return None
         needed = [
-            _seeds_needed(test, self.findings[test]) if outcome == "undecided" else None
+            _seeds_needed(test, self.findings[test], self.claim.looks)
+            if outcome == "undecided"
+            else None
             for test, outcome in self.outcomes.items()
             if outcome in ("undecided", "not tested")
         ]
@@ -91,6 +93,8 @@ class Judgement:
             deciding = [test for test in outcomes if outcomes[test] == self.verdict]
             quoted = (deciding or quoted)[:1]
         sentences += [f"{test}: {_figure(self.findings.get(test))}" for test in quoted]
+        if self.claim.looks > 1:
+            sentences.append(f"Corrected for {self.claim.looks} looks")
         if needed := self.seeds_needed:
             sentences.append(f"Deciding all would take about {needed:,} seeds")
         return [f"{sentence}." for sentence in sentences]
@@ -123,7 +127,8 @@ def judge_claims(path: Path, results: list[Result]) -> list[Judgement]:
             found = {test: value for test in tests if (value := _difference(test, suite))}
         except UsageError as error:
             raise UsageError(f"{path}, {claim.claim!r}: {error}") from None
-        findings = judge_together([(value, test.margin) for test, value in found.items()])
+        differences = [(value, test.margin) for test, value in found.items()]
+        findings = judge_together(differences, claim.looks)
         judgements.append(Judgement(claim, dict(zip(found, findings, strict=True))))
     return judgements
 
@@ -206,9 +211,9 @@ def _outcome(test: Test, finding: Finding | None) -> Outcome:
     return "holds" if leads != test.expect.startswith("not") else "does not hold"
 
 
-def _seeds_needed(test: Test, finding: Finding) -> int | None:
-    """For either outcome, if the difference and its spread are as estimated."""
+def _seeds_needed(test: Test, finding: Finding, looks: int) -> int | None:
+    """For either outcome at one more look, if the difference and its spread are as estimated."""
     value, margin = finding.difference.value or 0, test.margin or 0
     lead = -value if test.expect.endswith("lower") else value
     gap = abs(abs(value) - margin) if test.expect == "equal" else max(lead, margin - lead)
-    return finding.difference.seeds_to_clear(gap, finding.comparisons)
+    return finding.difference.seeds_to_clear(gap, finding.comparisons // looks * (looks + 1))
