@@ -43,6 +43,7 @@
 
 - suite: metarl
   claim: When the goal is hidden, every recurrent policy beats domain randomisation after the shift
+  looks: 2
   contrasts:
   - rows:
       experiment: cheetah-direction
@@ -69,17 +70,17 @@
     expect: higher
     margin: 35
   verdict: undecided
-  evidence: 'Of 8 tests, 4 for, 4 open. cheetah-velocity, shifted return of rl2 minus ppo: +259.3 (-127.0 to 645.6). Deciding all would take about 79 seeds.'
-  seeds_needed: 79
+  evidence: 'Of 8 tests, 4 for, 4 open. cheetah-velocity, shifted return of rl2 minus ppo: +259.3 (-208.0 to 726.6). Corrected for 2 looks. Deciding all would take about 84 seeds.'
+  seeds_needed: 84
   figures:
-  - {test: 'cheetah-direction, shifted return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 339.4, low: 161.7, high: 517.2, p: 0.004411}
-  - {test: 'cheetah-direction, shifted return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 355.5, low: 221.2, high: 489.7, p: 0.001232}
-  - {test: 'cheetah-velocity, shifted return of rl2 minus ppo', outcome: undecided, seeds: 5, difference: 259.3, low: -127.0, high: 645.6, p: 0.1935}
-  - {test: 'cheetah-velocity, shifted return of rl2-stacked minus ppo', outcome: undecided, seeds: 5, difference: 234.7, low: -29.27, high: 498.7, p: 0.07571}
-  - {test: 'velocity-adapter, shifted return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 244.5, low: 109.5, high: 379.5, p: 0.005179}
-  - {test: 'velocity-adapter, shifted return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 203.4, low: 46.38, high: 360.5, p: 0.01889}
-  - {test: 'velocity-schedules, shifted return of rl2 minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: -37.36, low: -165.9, high: 91.22, p: 1.0}
-  - {test: 'velocity-schedules, shifted return of rl2-stacked minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: 12.45, low: -125.3, high: 150.2, p: 1.0}
+  - {test: 'cheetah-direction, shifted return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 339.4, low: 124.5, high: 554.4, p: 0.008822}
+  - {test: 'cheetah-direction, shifted return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 355.5, low: 193.1, high: 517.9, p: 0.002464}
+  - {test: 'cheetah-velocity, shifted return of rl2 minus ppo', outcome: undecided, seeds: 5, difference: 259.3, low: -208.0, high: 726.6, p: 0.387}
+  - {test: 'cheetah-velocity, shifted return of rl2-stacked minus ppo', outcome: undecided, seeds: 5, difference: 234.7, low: -84.63, high: 554.1, p: 0.1514}
+  - {test: 'velocity-adapter, shifted return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 244.5, low: 82.02, high: 406.9, p: 0.01036}
+  - {test: 'velocity-adapter, shifted return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 203.4, low: 14.46, high: 392.4, p: 0.03778}
+  - {test: 'velocity-schedules, shifted return of rl2 minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: -37.36, low: -192.1, high: 117.4, p: 1.0}
+  - {test: 'velocity-schedules, shifted return of rl2-stacked minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: 12.45, low: -153.3, high: 178.2, p: 1.0}
 
 - suite: metarl
   claim: Memory beats tuned domain randomisation when Walker's body is hidden

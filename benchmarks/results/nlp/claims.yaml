@@ -21,19 +21,21 @@
 
 - suite: nlp
   claim: A Decision Adapter in the head helps on a held-out source (a crossover, not the thesis's)
+  looks: 2
   contrasts:
   - rows: {experiment: stsb-held-out, method: adapter, split: shifted, metric: pearson}
     against: {method: finetune}
     expect: higher
     margin: 0.01
   verdict: undecided
-  evidence: 'stsb-held-out, shifted pearson of adapter minus finetune: +0.018 (-0.090 to 0.127). Deciding all would take about 57 seeds.'
-  seeds_needed: 57
+  evidence: 'stsb-held-out, shifted pearson of adapter minus finetune: +0.018 (-0.138 to 0.175). Corrected for 2 looks. Deciding all would take about 63 seeds.'
+  seeds_needed: 63
   figures:
-  - {test: 'stsb-held-out, shifted pearson of adapter minus finetune', outcome: undecided, seeds: 3, difference: 0.01829, low: -0.09025, high: 0.1268, p: 0.5438}
+  - {test: 'stsb-held-out, shifted pearson of adapter minus finetune', outcome: undecided, seeds: 3, difference: 0.01829, low: -0.1383, high: 0.1748, p: 1.0}
 
 - suite: nlp
   claim: MLM and task gradients oppose each other
+  looks: 2
   contrasts:
   - rows:
       experiment: [stsb-news, sst2-imdb]
@@ -44,11 +46,11 @@
     expect: lower
     margin: 0.05
   verdict: undecided
-  evidence: 'stsb-news, shifted cosine of finetune: -0.028 (-0.155 to 0.100). sst2-imdb, shifted cosine of finetune: -0.098 (-0.247 to 0.051). Deciding all would take about 22 seeds.'
-  seeds_needed: 22
+  evidence: 'stsb-news, shifted cosine of finetune: -0.028 (-0.210 to 0.155). sst2-imdb, shifted cosine of finetune: -0.098 (-0.311 to 0.114). Corrected for 2 looks. Deciding all would take about 24 seeds.'
+  seeds_needed: 24
   figures:
-  - {test: 'stsb-news, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.02752, low: -0.155, high: 0.09999, p: 0.6248}
-  - {test: 'sst2-imdb, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.09819, low: -0.247, high: 0.0506, p: 0.1096}
+  - {test: 'stsb-news, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.02752, low: -0.2096, high: 0.1545, p: 1.0}
+  - {test: 'sst2-imdb, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.09819, low: -0.3106, high: 0.1143, p: 0.2191}
 
 - suite: nlp
   claim: Test-time training does not help an ordinary fine-tuned model (the small BERT)
@@ -75,6 +77,7 @@
 
 - suite: nlp
   claim: Aligned training does no harm to the task
+  looks: 2
   contrasts:
   - rows:
       experiment: [stsb-news-grid, stsb-captions-grid]
@@ -100,16 +103,16 @@
     against: {method: finetune}
     expect: not lower
     margin: 0.01
-  verdict: undecided
-  evidence: 'Of 6 tests, 5 open, 1 for. stsb-news-grid, source pearson of aligned minus finetune: +0.002 (-0.125 to 0.128). Deciding all would take about 173 seeds.'
-  seeds_needed: 173
+  verdict: does not hold
+  evidence: 'Of 6 tests, 5 open, 1 against. pos-grid, source accuracy of aligned minus finetune: -0.006 (-0.011 to -0.001). Corrected for 2 looks.'
+  seeds_needed: null
   figures:
-  - {test: 'stsb-news-grid, source pearson of aligned minus finetune', outcome: undecided, seeds: 3, difference: 0.001606, low: -0.125, high: 0.1282, p: 1.0}
-  - {test: 'stsb-captions-grid, source pearson of aligned minus finetune', outcome: undecided, seeds: 3, difference: 0.006341, low: -0.01522, high: 0.0279, p: 0.5425}
-  - {test: 'sst2-imdb-grid, source accuracy of aligned minus finetune', outcome: undecided, seeds: 3, difference: 0.003326, low: -0.06321, high: 0.06986, p: 1.0}
-  - {test: 'pos-grid, source accuracy of aligned minus finetune', outcome: holds, seeds: 3, difference: -0.006024, low: -0.009384, high: -0.002665, p: 0.01568}
-  - {test: 'conll-wnut-grid, source f1 of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.01617, low: -0.04561, high: 0.01327, p: 0.1635}
-  - {test: 'amazon-grid, source mean_recall of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.01592, low: -0.4854, high: 0.4536, p: 1.0}
+  - {test: 'stsb-news-grid, source pearson of aligned minus finetune', outcome: undecided, seeds: 3, difference: 0.001606, low: -0.1777, high: 0.1809, p: 1.0}
+  - {test: 'stsb-captions-grid, source pearson of aligned minus finetune', outcome: undecided, seeds: 3, difference: 0.006341, low: -0.0242, high: 0.03688, p: 1.0}
+  - {test: 'sst2-imdb-grid, source accuracy of aligned minus finetune', outcome: undecided, seeds: 3, difference: 0.003326, low: -0.09091, high: 0.09756, p: 1.0}
+  - {test: 'pos-grid, source accuracy of aligned minus finetune', outcome: does not hold, seeds: 3, difference: -0.006024, low: -0.01079, high: -0.001259, p: 0.03136}
+  - {test: 'conll-wnut-grid, source f1 of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.01617, low: -0.05787, high: 0.02553, p: 0.3269}
+  - {test: 'amazon-grid, source mean_recall of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.01592, low: -0.6809, high: 0.6491, p: 1.0}
 
 - suite: nlp
   claim: With λ tuned, alignment makes test-time training help on some shift (the hypothesis that the thesis never ran)

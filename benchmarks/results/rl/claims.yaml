@@ -36,6 +36,7 @@
 
 - suite: rl
   claim: The adapter extrapolates best
+  looks: 2
   contrasts:
   - rows: {experiment: ode-1d, method: adapter, split: extrapolation, metric: aer}
     against:
@@ -43,12 +44,12 @@
     expect: higher
     margin: 10
   verdict: undecided
-  evidence: 'ode-1d, extrapolation aer of adapter minus concat: +79.1 (8.9 to 149.3). ode-1d, extrapolation aer of adapter minus cgate: +152.4 (119.0 to 185.7). ode-1d, extrapolation aer of adapter minus flap: +68.0 (-16.0 to 152.0). Deciding all would take about 10 seeds.'
+  evidence: 'ode-1d, extrapolation aer of adapter minus concat: +79.1 (-6.8 to 165.1). ode-1d, extrapolation aer of adapter minus cgate: +152.4 (111.5 to 193.2). ode-1d, extrapolation aer of adapter minus flap: +68.0 (-34.9 to 170.8). Corrected for 2 looks. Deciding all would take about 10 seeds.'
   seeds_needed: 10
   figures:
-  - {test: 'ode-1d, extrapolation aer of adapter minus concat', outcome: holds, seeds: 5, difference: 79.12, low: 8.935, high: 149.3, p: 0.03335}
-  - {test: 'ode-1d, extrapolation aer of adapter minus cgate', outcome: holds, seeds: 5, difference: 152.4, low: 119.0, high: 185.7, p: 0.0001647}
-  - {test: 'ode-1d, extrapolation aer of adapter minus flap', outcome: undecided, seeds: 5, difference: 67.95, low: -16.04, high: 152.0, p: 0.0983}
+  - {test: 'ode-1d, extrapolation aer of adapter minus concat', outcome: undecided, seeds: 5, difference: 79.12, low: -6.839, high: 165.1, p: 0.0667}
+  - {test: 'ode-1d, extrapolation aer of adapter minus cgate', outcome: holds, seeds: 5, difference: 152.4, low: 111.5, high: 193.2, p: 0.0003294}
+  - {test: 'ode-1d, extrapolation aer of adapter minus flap', outcome: undecided, seeds: 5, difference: 67.95, low: -34.92, high: 170.8, p: 0.1966}
 
 - suite: rl
   claim: The adapter reaches about 190 on ode-1d
@@ -96,17 +97,17 @@
 
 - suite: rl
   claim: The adapter resists distractors better than concatenation
-  looks: 2
+  looks: 3
   contrasts:
   - rows: {experiment: cartpole-distractors, method: adapter, variant: distractors=100, split: all, metric: aer}
     against: {method: concat}
     expect: higher
     margin: 25
   verdict: undecided
-  evidence: 'cartpole-distractors, all aer of adapter distractors=100 minus concat: +66.4 (-3.9 to 136.6). Corrected for 2 looks. Deciding all would take about 20 seeds.'
-  seeds_needed: 20
+  evidence: 'cartpole-distractors, all aer of adapter distractors=100 minus concat: +66.4 (-10.4 to 143.1). Corrected for 3 looks. Deciding all would take about 21 seeds.'
+  seeds_needed: 21
   figures:
-  - {test: 'cartpole-distractors, all aer of adapter distractors=100 minus concat', outcome: undecided, seeds: 10, difference: 66.38, low: -3.854, high: 136.6, p: 0.06366}
+  - {test: 'cartpole-distractors, all aer of adapter distractors=100 minus concat', outcome: undecided, seeds: 10, difference: 66.38, low: -10.35, high: 143.1, p: 0.0955}
 
 - suite: rl
   claim: The adapter leads on Ant, and cGate and FLAP fail on ode-2d
