@@ -99,6 +99,14 @@ def test_a_second_look_widens_the_interval_and_can_cost_the_verdict(judge):
     assert "Corrected for 2 looks." in entry["evidence"]
 
 
+@pytest.mark.parametrize("expect", ["higher", "not higher"])
+def test_a_wider_interval_does_not_turn_a_lead_within_the_margin_into_a_lead(judge, expect):
+    # The lead is 5, give or take 2.5 at one look and 3.6 at two. The margin is 8.
+    stated = contrast("descent", expect, against=1, margin=8)
+    assert judge(stated).verdict == ("does not hold" if expect == "higher" else "holds")
+    assert judge(stated, looks=2).verdict == "undecided"
+
+
 def test_the_seeds_needed_allow_for_the_look_that_they_add(judge):
     # The lead is 1 and the spread 1, so n seeds do when t(1 - 0.025 / looks) + t(0.8) <= √n.
     # That takes 10 seeds for one look, 13 for two and 14 for three.

@@ -252,8 +252,8 @@
     expect: higher
     margin: 35
   verdict: undecided
-  evidence: 'velocity-adapter, shifted return of rl2-adapter minus rl2: -12.5 (-75.5 to 50.5). velocity-adapter, shifted return of rl2-adapter minus rl2-stacked: +28.6 (-37.3 to 94.5). Corrected for 2 looks. Deciding all would take about 287 seeds.'
-  seeds_needed: 287
+  evidence: 'velocity-adapter, shifted return of rl2-adapter minus rl2: -12.5 (-75.5 to 50.5). velocity-adapter, shifted return of rl2-adapter minus rl2-stacked: +28.6 (-37.3 to 94.5). Corrected for 2 looks. Deciding all would take about 5,578 seeds.'
+  seeds_needed: 5578
   figures:
   - {test: 'velocity-adapter, shifted return of rl2-adapter minus rl2', outcome: undecided, seeds: 31, difference: -12.49, low: -75.48, high: 50.5, p: 1.0}
   - {test: 'velocity-adapter, shifted return of rl2-adapter minus rl2-stacked', outcome: undecided, seeds: 31, difference: 28.57, low: -37.32, high: 94.45, p: 1.0}

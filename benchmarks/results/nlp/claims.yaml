@@ -46,8 +46,8 @@
     expect: lower
     margin: 0.05
   verdict: undecided
-  evidence: 'stsb-news, shifted cosine of finetune: -0.028 (-0.210 to 0.155). sst2-imdb, shifted cosine of finetune: -0.098 (-0.311 to 0.114). Corrected for 2 looks. Deciding all would take about 24 seeds.'
-  seeds_needed: 24
+  evidence: 'stsb-news, shifted cosine of finetune: -0.028 (-0.210 to 0.155). sst2-imdb, shifted cosine of finetune: -0.098 (-0.311 to 0.114). Corrected for 2 looks. Deciding all would take about 34 seeds.'
+  seeds_needed: 34
   figures:
   - {test: 'stsb-news, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.02752, low: -0.2096, high: 0.1545, p: 1.0}
   - {test: 'sst2-imdb, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.09819, low: -0.3106, high: 0.1143, p: 0.2191}
@@ -103,14 +103,14 @@
     against: {method: finetune}
     expect: not lower
     margin: 0.01
-  verdict: does not hold
-  evidence: 'Of 6 tests, 5 open, 1 against. pos-grid, source accuracy of aligned minus finetune: -0.006 (-0.011 to -0.001). Corrected for 2 looks.'
-  seeds_needed: null
+  verdict: undecided
+  evidence: 'Of 6 tests, 6 open. stsb-news-grid, source pearson of aligned minus finetune: +0.002 (-0.178 to 0.181). Corrected for 2 looks. Deciding all would take about 184 seeds.'
+  seeds_needed: 184
   figures:
   - {test: 'stsb-news-grid, source pearson of aligned minus finetune', outcome: undecided, seeds: 3, difference: 0.001606, low: -0.1777, high: 0.1809, p: 1.0}
   - {test: 'stsb-captions-grid, source pearson of aligned minus finetune', outcome: undecided, seeds: 3, difference: 0.006341, low: -0.0242, high: 0.03688, p: 1.0}
   - {test: 'sst2-imdb-grid, source accuracy of aligned minus finetune', outcome: undecided, seeds: 3, difference: 0.003326, low: -0.09091, high: 0.09756, p: 1.0}
-  - {test: 'pos-grid, source accuracy of aligned minus finetune', outcome: does not hold, seeds: 3, difference: -0.006024, low: -0.01079, high: -0.001259, p: 0.03136}
+  - {test: 'pos-grid, source accuracy of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.006024, low: -0.01079, high: -0.001259, p: 0.03136}
   - {test: 'conll-wnut-grid, source f1 of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.01617, low: -0.05787, high: 0.02553, p: 0.3269}
   - {test: 'amazon-grid, source mean_recall of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.01592, low: -0.6809, high: 0.6491, p: 1.0}
 
@@ -129,8 +129,8 @@
     margin: 0.01
     at_least: 1
   verdict: undecided
-  evidence: 'Of 6 tests, 3 open, 3 against. sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203: -0.008 (-0.033 to 0.016). Deciding all would take about 194 seeds.'
-  seeds_needed: 194
+  evidence: 'Of 6 tests, 3 open, 3 against. sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203: -0.008 (-0.033 to 0.016). Deciding all would take about 1,528 seeds.'
+  seeds_needed: 1528
   figures:
   - {test: 'sst2-imdb-grid, shifted gain of aligned-ttt alignment_weight=0.0203', outcome: undecided, seeds: 7, difference: -0.008429, low: -0.03283, high: 0.01597, p: 1.0}
   - {test: 'stsb-captions-grid, shifted gain of aligned-ttt alignment_weight=0.125', outcome: undecided, seeds: 10, difference: -0.01483, low: -0.08553, high: 0.05586, p: 1.0}

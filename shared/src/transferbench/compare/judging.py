@@ -204,16 +204,25 @@ def _outcome(test: Test, finding: Finding | None) -> Outcome:
         return "does not hold" if low > margin or high < -margin else "undecided"
     if test.expect.endswith("lower"):
         low, high = -high, -low
-    # A lead that is surely smaller than the margin is none.
-    if high >= margin and low <= 0:
+    leads = high >= margin  # A lead that is surely smaller than the margin is none.
+    # The estimate must reach the margin too. Otherwise a small lead would count as none under a
+    # narrow interval and as one under a wide interval, so that fewer seeds reversed the verdict.
+    if leads and (low <= 0 or _lead(test, finding) < margin):
         return "undecided"
-    leads = high >= margin
     return "holds" if leads != test.expect.startswith("not") else "does not hold"
+
+
+def _lead(test: Test, finding: Finding) -> float:
+    """The estimated difference, signed so that it is positive in the direction that is tested."""
+    value = finding.difference.value or 0
+    return -value if test.expect.endswith("lower") else value
 
 
 def _seeds_needed(test: Test, finding: Finding, looks: int) -> int | None:
     """For either outcome at one more look, if the difference and its spread are as estimated."""
-    value, margin = finding.difference.value or 0, test.margin or 0
-    lead = -value if test.expect.endswith("lower") else value
-    gap = abs(abs(value) - margin) if test.expect == "equal" else max(lead, margin - lead)
+    lead, margin = _lead(test, finding), test.margin or 0
+    if test.expect == "equal":
+        gap = abs(abs(lead) - margin)
+    else:
+        gap = lead if lead >= margin else margin - lead
     return finding.difference.seeds_to_clear(gap, finding.comparisons // looks * (looks + 1))
