@@ -103,15 +103,15 @@
     against: {method: finetune}
     expect: not lower
     margin: 0.01
-  verdict: undecided
-  evidence: 'Of 6 tests, 6 open. stsb-news-grid, source pearson of aligned minus finetune: +0.002 (-0.178 to 0.181). Corrected for 2 looks. Deciding all would take about 184 seeds.'
-  seeds_needed: 184
+  verdict: does not hold
+  evidence: 'Of 6 tests, 5 open, 1 against. conll-wnut-grid, source f1 of aligned minus finetune: -0.017 (-0.026 to -0.009). Corrected for 2 looks.'
+  seeds_needed: null
   figures:
   - {test: 'stsb-news-grid, source pearson of aligned minus finetune', outcome: undecided, seeds: 3, difference: 0.001606, low: -0.1777, high: 0.1809, p: 1.0}
   - {test: 'stsb-captions-grid, source pearson of aligned minus finetune', outcome: undecided, seeds: 3, difference: 0.006341, low: -0.0242, high: 0.03688, p: 1.0}
   - {test: 'sst2-imdb-grid, source accuracy of aligned minus finetune', outcome: undecided, seeds: 3, difference: 0.003326, low: -0.09091, high: 0.09756, p: 1.0}
   - {test: 'pos-grid, source accuracy of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.006024, low: -0.01079, high: -0.001259, p: 0.03136}
-  - {test: 'conll-wnut-grid, source f1 of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.01617, low: -0.05787, high: 0.02553, p: 0.3269}
+  - {test: 'conll-wnut-grid, source f1 of aligned minus finetune', outcome: does not hold, seeds: 10, difference: -0.01737, low: -0.02555, high: -0.009196, p: 0.0002427}
   - {test: 'amazon-grid, source mean_recall of aligned minus finetune', outcome: undecided, seeds: 3, difference: -0.01592, low: -0.6809, high: 0.6491, p: 1.0}
 
 - suite: nlp
