@@ -55,7 +55,7 @@ def test_the_cheetahs_velocities_count_once_and_its_methods_meet_there(published
         assert tasks.count("cheetah-velocity") == 1
         assert "rl2-adapter" not in ranking.entrants
     found = [narrow.entrants[name].difference.value for name in ("rl2-adapter", "rl2")]
-    assert found == pytest.approx([0.33, 0.35], abs=0.005)
+    assert found == pytest.approx([0.375, 0.393], abs=0.005)
 
 
 def test_ppo_rows_meet_their_baseline_though_sacs_ran_on_other_tasks(published):
@@ -68,7 +68,7 @@ def test_ppo_rows_meet_their_baseline_though_sacs_ran_on_other_tasks(published):
 
 def test_the_schedules_meet_the_ppo_of_another_experiment_on_their_task(published):
     difference = gains(published, "velocity-schedules")["rl2"].difference.value
-    assert 700 * difference == pytest.approx(-488 + 451, abs=1)
+    assert 700 * difference == pytest.approx(-488 + 481, abs=1)
     (judged,) = (j for j in published.claims if "randomisation after the shift" in j.claim.claim)
     assert judged.verdict == "undecided"
 

@@ -36,10 +36,10 @@
   - {test: 'cheetah-direction, source return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 1172.0, low: 1071.0, high: 1273.0, p: 3.424e-06}
   - {test: 'cheetah-velocity, source return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 149.7, low: 125.0, high: 174.5, p: 4.665e-05}
   - {test: 'cheetah-velocity, source return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 141.4, low: 120.0, high: 162.8, p: 3.269e-05}
-  - {test: 'velocity-adapter, source return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 147.2, low: 106.9, high: 187.6, p: 0.0003271}
-  - {test: 'velocity-adapter, source return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 133.1, low: 78.83, high: 187.3, p: 0.001573}
-  - {test: 'velocity-schedules, source return of rl2 minus velocity-adapter ppo', outcome: holds, seeds: 5, difference: 93.29, low: 48.87, high: 137.7, p: 0.002898}
-  - {test: 'velocity-schedules, source return of rl2-stacked minus velocity-adapter ppo', outcome: holds, seeds: 5, difference: 97.83, low: 43.27, high: 152.4, p: 0.00538}
+  - {test: 'velocity-adapter, source return of rl2 minus ppo', outcome: holds, seeds: 31, difference: 157.8, low: 148.3, high: 167.2, p: 2.561e-29}
+  - {test: 'velocity-adapter, source return of rl2-stacked minus ppo', outcome: holds, seeds: 31, difference: 143.6, low: 123.9, high: 163.4, p: 7.921e-19}
+  - {test: 'velocity-schedules, source return of rl2 minus velocity-adapter ppo', outcome: holds, seeds: 31, difference: 103.9, low: 87.63, high: 120.1, p: 4.848e-18}
+  - {test: 'velocity-schedules, source return of rl2-stacked minus velocity-adapter ppo', outcome: holds, seeds: 31, difference: 108.4, low: 88.25, high: 128.5, p: 6.007e-16}
 
 - suite: metarl
   claim: When the goal is hidden, every recurrent policy beats domain randomisation after the shift
@@ -70,17 +70,17 @@
     expect: higher
     margin: 35
   verdict: undecided
-  evidence: 'Of 8 tests, 4 for, 4 open. cheetah-velocity, shifted return of rl2 minus ppo: +259.3 (-208.0 to 726.6). Corrected for 2 looks. Deciding all would take about 84 seeds.'
-  seeds_needed: 84
+  evidence: 'Of 8 tests, 4 for, 4 open. cheetah-velocity, shifted return of rl2 minus ppo: +259.3 (-208.0 to 726.6). Corrected for 2 looks. Deciding all would take about 101 seeds.'
+  seeds_needed: 101
   figures:
   - {test: 'cheetah-direction, shifted return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 339.4, low: 124.5, high: 554.4, p: 0.008822}
   - {test: 'cheetah-direction, shifted return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 355.5, low: 193.1, high: 517.9, p: 0.002464}
   - {test: 'cheetah-velocity, shifted return of rl2 minus ppo', outcome: undecided, seeds: 5, difference: 259.3, low: -208.0, high: 726.6, p: 0.387}
   - {test: 'cheetah-velocity, shifted return of rl2-stacked minus ppo', outcome: undecided, seeds: 5, difference: 234.7, low: -84.63, high: 554.1, p: 0.1514}
-  - {test: 'velocity-adapter, shifted return of rl2 minus ppo', outcome: holds, seeds: 5, difference: 244.5, low: 82.02, high: 406.9, p: 0.01036}
-  - {test: 'velocity-adapter, shifted return of rl2-stacked minus ppo', outcome: holds, seeds: 5, difference: 203.4, low: 14.46, high: 392.4, p: 0.03778}
-  - {test: 'velocity-schedules, shifted return of rl2 minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: -37.36, low: -192.1, high: 117.4, p: 1.0}
-  - {test: 'velocity-schedules, shifted return of rl2-stacked minus velocity-adapter ppo', outcome: undecided, seeds: 5, difference: 12.45, low: -153.3, high: 178.2, p: 1.0}
+  - {test: 'velocity-adapter, shifted return of rl2 minus ppo', outcome: holds, seeds: 31, difference: 274.9, low: 218.3, high: 331.4, p: 9.663e-15}
+  - {test: 'velocity-adapter, shifted return of rl2-stacked minus ppo', outcome: holds, seeds: 31, difference: 233.8, low: 157.8, high: 309.8, p: 9.478e-10}
+  - {test: 'velocity-schedules, shifted return of rl2 minus velocity-adapter ppo', outcome: undecided, seeds: 31, difference: -6.973, low: -61.82, high: 47.87, p: 1.0}
+  - {test: 'velocity-schedules, shifted return of rl2-stacked minus velocity-adapter ppo', outcome: undecided, seeds: 31, difference: 42.84, low: -20.84, high: 106.5, p: 0.8354}
 
 - suite: metarl
   claim: Memory beats tuned domain randomisation when Walker's body is hidden
