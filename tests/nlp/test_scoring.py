@@ -57,6 +57,8 @@ def test_a_local_metric_scores_stored_predictions(runs, tmp_path, monkeypatch, c
     expected = {"called": after, "called_change": after - before, "truly_so": 5}
     assert found == expected | {"truly_so_change": 0}
     assert "| ttt | shifted | called | 1 |" in capsys.readouterr().out
+    assert main(["score", str(runs), "--metric", str(script), "--set", "pos_label=absent"]) == 2
+    assert "error: nlp / custom" in capsys.readouterr().err  # A folder may hold several tasks.
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,11 @@ def score(flags: dict[str, Any], plugins: tuple[Plugin, ...]) -> None:
             by_column: dict[tuple[str, str], list[float]] = defaultdict(list)
             names = [series.config["experiment"], series.config["config_id"], series.name]
             for folder in series.folders:
-                for column, value in scorer.of_run(folder).items():
+                try:
+                    scores = scorer.of_run(folder)
+                except UsageError as error:
+                    raise UsageError(f"{section.title}: {error}") from None
+                for column, value in scores.items():
                     by_column[column].append(value)
                     every_seed.append([*names, *column, folder.config()["seed"], value])
             rows += [

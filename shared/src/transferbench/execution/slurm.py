@@ -69,7 +69,7 @@ def launch(jobs: list[Job], request: Request) -> None:
             submitted += executor.submit_array(list(map(_Task, wave)))
         except submitit.core.utils.FailedJobError as error:
             raise UsageError(
-                f"Slurm refused the jobs: {str(error).strip()} A site may need slurm_account or "
+                f"Slurm refused the jobs: {str(error).strip()}\nA site may need slurm_account or "
                 "slurm_qos, or limit how many jobs are queued: see slurm_max_jobs."
             ) from None
         queued += len(wave)
