@@ -28,14 +28,13 @@
     expect: higher
     margin: 0.01
   verdict: undecided
-  evidence: 'stsb-held-out, shifted pearson of adapter minus finetune: +0.018 (-0.138 to 0.175). Corrected for 2 looks. Deciding all would take about 63 seeds.'
-  seeds_needed: 63
+  evidence: 'stsb-held-out, shifted pearson of adapter minus finetune: +0.006 (-0.005 to 0.017). Corrected for 2 looks. Deciding all would take about 786 seeds.'
+  seeds_needed: 786
   figures:
-  - {test: 'stsb-held-out, shifted pearson of adapter minus finetune', outcome: undecided, seeds: 3, difference: 0.01829, low: -0.1383, high: 0.1748, p: 1.0}
+  - {test: 'stsb-held-out, shifted pearson of adapter minus finetune', outcome: undecided, seeds: 57, difference: 0.005917, low: -0.004852, high: 0.01669, p: 0.4218}
 
 - suite: nlp
   claim: MLM and task gradients oppose each other
-  looks: 2
   contrasts:
   - rows:
       experiment: [stsb-news, sst2-imdb]
@@ -46,11 +45,11 @@
     expect: lower
     margin: 0.05
   verdict: undecided
-  evidence: 'stsb-news, shifted cosine of finetune: -0.028 (-0.210 to 0.155). sst2-imdb, shifted cosine of finetune: -0.098 (-0.311 to 0.114). Corrected for 2 looks. Deciding all would take about 34 seeds.'
-  seeds_needed: 34
+  evidence: 'stsb-news, shifted cosine of finetune: -0.028 (-0.155 to 0.100). sst2-imdb, shifted cosine of finetune: -0.098 (-0.247 to 0.051). Deciding all would take about 31 seeds.'
+  seeds_needed: 31
   figures:
-  - {test: 'stsb-news, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.02752, low: -0.2096, high: 0.1545, p: 1.0}
-  - {test: 'sst2-imdb, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.09819, low: -0.3106, high: 0.1143, p: 0.2191}
+  - {test: 'stsb-news, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.02752, low: -0.155, high: 0.09999, p: 0.6248}
+  - {test: 'sst2-imdb, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.09819, low: -0.247, high: 0.0506, p: 0.1096}
 
 - suite: nlp
   claim: Test-time training does not help an ordinary fine-tuned model (the small BERT)
