@@ -35,6 +35,7 @@
 
 - suite: nlp
   claim: MLM and task gradients oppose each other
+  looks: 2
   contrasts:
   - rows:
       experiment: [stsb-news, sst2-imdb]
@@ -45,11 +46,11 @@
     expect: lower
     margin: 0.05
   verdict: undecided
-  evidence: 'stsb-news, shifted cosine of finetune: -0.028 (-0.155 to 0.100). sst2-imdb, shifted cosine of finetune: -0.098 (-0.247 to 0.051). Deciding all would take about 31 seeds.'
-  seeds_needed: 31
+  evidence: 'stsb-news, shifted cosine of finetune: -0.028 (-0.210 to 0.155). sst2-imdb, shifted cosine of finetune: -0.098 (-0.311 to 0.114). Corrected for 2 looks. Deciding all would take about 34 seeds.'
+  seeds_needed: 34
   figures:
-  - {test: 'stsb-news, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.02752, low: -0.155, high: 0.09999, p: 0.6248}
-  - {test: 'sst2-imdb, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.09819, low: -0.247, high: 0.0506, p: 0.1096}
+  - {test: 'stsb-news, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.02752, low: -0.2096, high: 0.1545, p: 1.0}
+  - {test: 'sst2-imdb, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.09819, low: -0.3106, high: 0.1143, p: 0.2191}
 
 - suite: nlp
   claim: Test-time training does not help an ordinary fine-tuned model (the small BERT)
