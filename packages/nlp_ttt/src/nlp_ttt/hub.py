@@ -30,7 +30,12 @@ def fetch(repository: str, kind: str, patterns: list[str] | None = None) -> Path
             for file in getattr(info, "siblings", None) or ():
                 if patterns is None or any(_matches(file.rfilename, each) for each in patterns):
                     hf_hub_download(repository, file.rfilename, repo_type=kind)
-        return Path(snapshot_download(repository, repo_type=kind, local_files_only=True))
+        # This call only finds the folder. Unless it ignores every file, it refuses a folder that
+        # lacks any, even a README, once another program has cached the repository's listing.
+        folder = snapshot_download(
+            repository, repo_type=kind, local_files_only=True, ignore_patterns="*"
+        )
+        return Path(folder)
     except Exception as error:
         raise HubError(_brief(cause or error)) from None
 
