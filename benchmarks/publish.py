@@ -19,6 +19,7 @@ the metrics gets no row.
 
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -69,6 +70,7 @@ def add_runs(folders: list[Path], results: Path = RESULTS) -> None:
         new = [result for result in added if result.config["suite"] == suite]
         old = read_rows(folder) if (folder / "results.csv").exists() else []
         kept = placed([*_not_replaced(old, new), *new], registry)
+        _warn_of_lost_seeds(old, kept)
         write_csv(folder / "results.csv", list(map(thinned, kept)))
         # Brought up to date, an identity has no setting that names a path on this machine.
         identities = {key: value.updated(registry) for key, value in identities_of(new).items()}
@@ -88,6 +90,26 @@ def _not_replaced(old: list[Result], new: list[Result]) -> list[Result]:
         if values(result) not in names or values(result, "config_id") in configurations
         if values(result, "config_id", "seed") not in runs
     ]
+
+
+def _warn_of_lost_seeds(old: list[Result], kept: list[Result]) -> None:
+    """Further seeds that differ in any way, even in their device, replace the earlier ones."""
+
+    def seeds(results: list[Result]) -> dict[str, set[int]]:
+        found = defaultdict(set)
+        for result in results:
+            names = filter(None, (result.config[name] for name in _ROW_NAMES))
+            found[" ".join(names)].add(result.config["seed"])
+        return found
+
+    remaining = seeds(kept)
+    for name, before in seeds(old).items():
+        if lost := sorted(before - remaining[name]):
+            print(
+                f"warning: {name} loses the published seeds {lost}, since the new runs have "
+                "another configuration. Run those seeds with it too.",
+                file=sys.stderr,
+            )
 
 
 def thinned(result: Result) -> Result:

@@ -73,7 +73,7 @@ def test_the_schedules_meet_the_ppo_of_another_experiment_on_their_task(publishe
     assert judged.verdict == "undecided"
 
 
-def test_published_runs_replace_their_namesakes_and_keep_other_seeds(tmp_path):
+def test_published_runs_replace_their_namesakes_and_keep_other_seeds(tmp_path, capsys):
     def publish(name, *arguments):
         assert run(tmp_path / name, "--suite", "rl", "--methods", "unaware", *arguments) == 0
         PUBLISH["add_runs"]([tmp_path / name], tmp_path / "published")
@@ -85,7 +85,9 @@ def test_published_runs_replace_their_namesakes_and_keep_other_seeds(tmp_path):
 
     assert publish("first") == {"0"}
     assert publish("further", "--first-seed", 1) == {"0", "1"}
+    assert "loses" not in capsys.readouterr().err
     assert publish("changed", "--set", "gamma=0.5") == {"0"}
+    assert "unaware loses the published seeds [1]" in capsys.readouterr().err
 
 
 def test_a_leaderboard_block_holds_the_tracks_published_markdown(published):
