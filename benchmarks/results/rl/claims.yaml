@@ -10,13 +10,13 @@
     expect: lower
     margin: 10
   verdict: holds
-  evidence: 'Of 4 tests, 4 for. ode-1d, source aer of unaware minus concat: -151.8 (-209.8 to -93.8).'
+  evidence: 'Of 4 tests, 4 for. ode-1d, source aer of unaware minus concat: -151.8 (-222.4 to -81.2).'
   seeds_needed: null
   figures:
-  - {test: 'ode-1d, source aer of unaware minus concat', outcome: holds, seeds: 5, difference: -151.8, low: -209.8, high: -93.82, p: 0.0014}
+  - {test: 'ode-1d, source aer of unaware minus concat', outcome: holds, seeds: 5, difference: -151.8, low: -222.4, high: -81.17, p: 0.002789}
   - {test: 'ode-1d, source aer of unaware minus cgate', outcome: holds, seeds: 5, difference: -151.5, low: -209.4, high: -93.65, p: 0.001399}
-  - {test: 'ode-1d, source aer of unaware minus flap', outcome: holds, seeds: 5, difference: -151.1, low: -209.0, high: -93.19, p: 0.001418}
-  - {test: 'ode-1d, source aer of unaware minus adapter', outcome: holds, seeds: 5, difference: -151.6, low: -209.5, high: -93.64, p: 0.001403}
+  - {test: 'ode-1d, source aer of unaware minus flap', outcome: holds, seeds: 5, difference: -151.1, low: -221.6, high: -80.5, p: 0.002832}
+  - {test: 'ode-1d, source aer of unaware minus adapter', outcome: holds, seeds: 5, difference: -151.6, low: -222.1, high: -80.96, p: 0.002801}
 
 - suite: rl
   claim: The adapter generalises better than concatenation, cGate and FLAP
@@ -27,12 +27,12 @@
     expect: higher
     margin: 10
   verdict: holds
-  evidence: 'ode-1d, all aer of adapter minus concat: +60.5 (31.8 to 89.1). ode-1d, all aer of adapter minus cgate: +72.1 (59.4 to 84.9). ode-1d, all aer of adapter minus flap: +51.1 (20.3 to 82.0).'
+  evidence: 'ode-1d, all aer of adapter minus concat: +56.2 (42.6 to 69.8). ode-1d, all aer of adapter minus cgate: +75.9 (63.9 to 87.8). ode-1d, all aer of adapter minus flap: +52.8 (33.3 to 72.3).'
   seeds_needed: null
   figures:
-  - {test: 'ode-1d, all aer of adapter minus concat', outcome: holds, seeds: 5, difference: 60.45, low: 31.81, high: 89.1, p: 0.00336}
-  - {test: 'ode-1d, all aer of adapter minus cgate', outcome: holds, seeds: 5, difference: 72.15, low: 59.37, high: 84.92, p: 7.09e-05}
-  - {test: 'ode-1d, all aer of adapter minus flap', outcome: holds, seeds: 5, difference: 51.14, low: 20.31, high: 81.97, p: 0.008332}
+  - {test: 'ode-1d, all aer of adapter minus concat', outcome: holds, seeds: 10, difference: 56.18, low: 42.61, high: 69.76, p: 2.088e-06}
+  - {test: 'ode-1d, all aer of adapter minus cgate', outcome: holds, seeds: 5, difference: 75.87, low: 63.89, high: 87.84, p: 4.003e-05}
+  - {test: 'ode-1d, all aer of adapter minus flap', outcome: holds, seeds: 10, difference: 52.77, low: 33.27, high: 72.27, p: 7.065e-05}
 
 - suite: rl
   claim: The adapter extrapolates best
@@ -43,13 +43,13 @@
       method: [concat, cgate, flap]
     expect: higher
     margin: 10
-  verdict: undecided
-  evidence: 'ode-1d, extrapolation aer of adapter minus concat: +79.1 (-6.8 to 165.1). ode-1d, extrapolation aer of adapter minus cgate: +152.4 (111.5 to 193.2). ode-1d, extrapolation aer of adapter minus flap: +68.0 (-34.9 to 170.8). Corrected for 2 looks. Deciding all would take about 10 seeds.'
-  seeds_needed: 10
+  verdict: holds
+  evidence: 'ode-1d, extrapolation aer of adapter minus concat: +71.5 (28.9 to 114.0). ode-1d, extrapolation aer of adapter minus cgate: +156.5 (125.5 to 187.4). ode-1d, extrapolation aer of adapter minus flap: +69.1 (27.3 to 111.0). Corrected for 2 looks.'
+  seeds_needed: null
   figures:
-  - {test: 'ode-1d, extrapolation aer of adapter minus concat', outcome: undecided, seeds: 5, difference: 79.12, low: -6.839, high: 165.1, p: 0.0667}
-  - {test: 'ode-1d, extrapolation aer of adapter minus cgate', outcome: holds, seeds: 5, difference: 152.4, low: 111.5, high: 193.2, p: 0.0003294}
-  - {test: 'ode-1d, extrapolation aer of adapter minus flap', outcome: undecided, seeds: 5, difference: 67.95, low: -34.92, high: 170.8, p: 0.1966}
+  - {test: 'ode-1d, extrapolation aer of adapter minus concat', outcome: holds, seeds: 10, difference: 71.46, low: 28.91, high: 114.0, p: 0.001882}
+  - {test: 'ode-1d, extrapolation aer of adapter minus cgate', outcome: holds, seeds: 5, difference: 156.5, low: 125.5, high: 187.4, p: 9.114e-05}
+  - {test: 'ode-1d, extrapolation aer of adapter minus flap', outcome: holds, seeds: 10, difference: 69.14, low: 27.27, high: 111.0, p: 0.002125}
 
 - suite: rl
   claim: The adapter reaches about 190 on ode-1d
