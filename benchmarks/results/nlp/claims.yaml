@@ -13,10 +13,10 @@
     expect: lower
     margin: 0.01
   verdict: holds
-  evidence: 'stsb-news, shifted pearson of finetune minus source: -0.288 (-0.489 to -0.087). stsb-news-grid, shifted pearson of finetune minus source: -0.408 (-0.430 to -0.386).'
+  evidence: 'stsb-news, shifted pearson of finetune minus source: -0.315 (-0.339 to -0.291). stsb-news-grid, shifted pearson of finetune minus source: -0.408 (-0.430 to -0.386).'
   seeds_needed: null
   figures:
-  - {test: 'stsb-news, shifted pearson of finetune minus source', outcome: holds, seeds: 3, difference: -0.2881, low: -0.4889, high: -0.08739, p: 0.02474}
+  - {test: 'stsb-news, shifted pearson of finetune minus source', outcome: holds, seeds: 16, difference: -0.3152, low: -0.3392, high: -0.2912, p: 4.597e-15}
   - {test: 'stsb-news-grid, shifted pearson of finetune minus source', outcome: holds, seeds: 10, difference: -0.408, low: -0.4299, high: -0.3861, p: 5.157e-12}
 
 - suite: nlp
@@ -45,11 +45,11 @@
     against: 0
     expect: lower
     margin: 0.05
-  verdict: undecided
-  evidence: 'stsb-news, shifted cosine of finetune: -0.028 (-0.210 to 0.155). sst2-imdb, shifted cosine of finetune: -0.098 (-0.311 to 0.114). Corrected for 2 looks. Deciding all would take about 34 seeds.'
-  seeds_needed: 34
+  verdict: does not hold
+  evidence: 'stsb-news, shifted cosine of finetune: -0.009 (-0.027 to 0.009). sst2-imdb, shifted cosine of finetune: -0.098 (-0.311 to 0.114). Corrected for 2 looks.'
+  seeds_needed: null
   figures:
-  - {test: 'stsb-news, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.02752, low: -0.2096, high: 0.1545, p: 1.0}
+  - {test: 'stsb-news, shifted cosine of finetune', outcome: does not hold, seeds: 16, difference: -0.009086, low: -0.02668, high: 0.008509, p: 0.6544}
   - {test: 'sst2-imdb, shifted cosine of finetune', outcome: undecided, seeds: 3, difference: -0.09819, low: -0.3106, high: 0.1143, p: 0.2191}
 
 - suite: nlp
