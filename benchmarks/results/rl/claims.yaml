@@ -125,13 +125,13 @@
     against: {method: concat}
     expect: lower
     margin: 10
-  verdict: not tested
-  evidence: 'Of 4 tests, 4 not run. ant, all aer of adapter minus unaware: no rows.'
+  verdict: undecided
+  evidence: 'Of 4 tests, 3 not run, 1 for. ant, all aer of adapter minus unaware: no rows.'
   seeds_needed: null
   figures:
   - {test: 'ant, all aer of adapter minus unaware', outcome: not tested}
   - {test: 'ant, all aer of adapter minus concat', outcome: not tested}
-  - {test: 'ode-2d, shifted aer of cgate minus concat', outcome: not tested}
+  - {test: 'ode-2d, shifted aer of cgate minus concat', outcome: holds, seeds: 5, difference: -23.98, low: -43.01, high: -4.947, p: 0.02494}
   - {test: 'ode-2d, shifted aer of flap minus concat', outcome: not tested}
 
 - suite: rl
