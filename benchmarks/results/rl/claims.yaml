@@ -90,10 +90,10 @@
     expect: higher
     margin: 25
   verdict: holds
-  evidence: 'cartpole-distractors, all aer of adapter distractors=100 minus cgate: +152.2 (58.6 to 245.8).'
+  evidence: 'cartpole-distractors, all aer of adapter distractors=100 minus cgate: +170.9 (98.6 to 243.2).'
   seeds_needed: null
   figures:
-  - {test: 'cartpole-distractors, all aer of adapter distractors=100 minus cgate', outcome: holds, seeds: 5, difference: 152.2, low: 58.6, high: 245.8, p: 0.009461}
+  - {test: 'cartpole-distractors, all aer of adapter distractors=100 minus cgate', outcome: holds, seeds: 5, difference: 170.9, low: 98.56, high: 243.2, p: 0.002344}
 
 - suite: rl
   claim: The adapter resists distractors better than concatenation
@@ -103,11 +103,11 @@
     against: {method: concat}
     expect: higher
     margin: 25
-  verdict: undecided
-  evidence: 'cartpole-distractors, all aer of adapter distractors=100 minus concat: +66.4 (-10.4 to 143.1). Corrected for 3 looks. Deciding all would take about 21 seeds.'
-  seeds_needed: 21
+  verdict: holds
+  evidence: 'cartpole-distractors, all aer of adapter distractors=100 minus concat: +89.4 (47.8 to 131.0). Corrected for 3 looks.'
+  seeds_needed: null
   figures:
-  - {test: 'cartpole-distractors, all aer of adapter distractors=100 minus concat', outcome: undecided, seeds: 10, difference: 66.38, low: -10.35, high: 143.1, p: 0.0955}
+  - {test: 'cartpole-distractors, all aer of adapter distractors=100 minus concat', outcome: holds, seeds: 20, difference: 89.41, low: 47.77, high: 131.0, p: 5.878e-05}
 
 - suite: rl
   claim: The adapter leads on Ant, and cGate and FLAP fail on ode-2d
